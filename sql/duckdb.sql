@@ -279,24 +279,24 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
       s.*,
       SUM(s.tp) OVER (PARTITION BY s.by0) / NULLIF(SUM(s.tp + s.fn) OVER (PARTITION BY s.by0), 0) AS m_accuracy,
       SUM(s.fn) OVER (PARTITION BY s.by0) / NULLIF(SUM(s.tp + s.fn) OVER (PARTITION BY s.by0), 0) AS m_error,
-      SUM(s.tp / NULLIF(s.tp + s.fn, 0)) OVER (PARTITION BY s.by0) / NULLIF(SUM((
+      SUM(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY s.by0) / NULLIF(SUM(COALESCE((
         s.tp + s.fn
-      ) / NULLIF(s.tp + s.fn, 0)) OVER (PARTITION BY s.by0), 0) AS m_balanced_accuracy,
+      ) / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY s.by0), 0) AS m_balanced_accuracy,
       (
-        SUM(s.tp / NULLIF(s.tp + s.fn, 0)) OVER (PARTITION BY s.by0) - 1
+        SUM(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY s.by0) - 1
       ) * (
-        SUM((
+        SUM(COALESCE((
           s.tp + s.fn
-        ) / NULLIF(s.tp + s.fn, 0)) OVER (PARTITION BY s.by0) - 1
+        ) / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY s.by0) - 1
       ) / NULLIF(
         (
-          SUM((
+          SUM(COALESCE((
             s.tp + s.fn
-          ) / NULLIF(s.tp + s.fn, 0)) OVER (PARTITION BY s.by0) - 1
+          ) / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY s.by0) - 1
         ) * (
-          SUM((
+          SUM(COALESCE((
             s.tp + s.fn
-          ) / NULLIF(s.tp + s.fn, 0)) OVER (PARTITION BY s.by0) - 1
+          ) / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY s.by0) - 1
         ),
         0
       ) AS m_balanced_accuracy_adjusted,
@@ -398,9 +398,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN COALESCE(
           SUM(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(SUM(CASE WHEN NOT (
-            COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), zero_division)
-          ) IS NULL THEN s.tp + s.fn END), 0),
+          )) / NULLIF(SUM(s.tp + s.fn), 0),
           AVG(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), zero_division))
         )
         ELSE COALESCE(SUM(s.tp) / NULLIF(SUM(s.tp) + SUM(s.fp), 0), zero_division)
@@ -412,9 +410,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN COALESCE(
           SUM(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(SUM(CASE WHEN NOT (
-            COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), zero_division)
-          ) IS NULL THEN s.tp + s.fn END), 0),
+          )) / NULLIF(SUM(s.tp + s.fn), 0),
           AVG(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), zero_division))
         )
         ELSE COALESCE(SUM(s.tp) / NULLIF(SUM(s.tp) + SUM(s.fn), 0), zero_division)
@@ -426,17 +422,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN COALESCE(
           SUM(COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(
-            SUM(
-              CASE
-                WHEN NOT (
-                  COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), zero_division)
-                ) IS NULL
-                THEN s.tp + s.fn
-              END
-            ),
-            0
-          ),
+          )) / NULLIF(SUM(s.tp + s.fn), 0),
           AVG(COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), zero_division))
         )
         ELSE COALESCE(2 * SUM(s.tp) / NULLIF(2 * SUM(s.tp) + SUM(s.fp) + SUM(s.fn), 0), zero_division)
@@ -448,12 +434,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN COALESCE(
           SUM(COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(
-            SUM(CASE WHEN NOT (
-              COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), zero_division)
-            ) IS NULL THEN s.tp + s.fn END),
-            0
-          ),
+          )) / NULLIF(SUM(s.tp + s.fn), 0),
           AVG(COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), zero_division))
         )
         ELSE COALESCE(SUM(s.tp) / NULLIF(SUM(s.tp) + SUM(s.fp) + SUM(s.fn), 0), zero_division)
@@ -465,9 +446,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN COALESCE(
           SUM(COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(SUM(CASE WHEN NOT (
-            COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), zero_division)
-          ) IS NULL THEN s.tp + s.fn END), 0),
+          )) / NULLIF(SUM(s.tp + s.fn), 0),
           AVG(COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), zero_division))
         )
         ELSE COALESCE(SUM(s.tn) / NULLIF(SUM(s.tn) + SUM(s.fp), 0), zero_division)
@@ -479,9 +458,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN COALESCE(
           SUM(COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(SUM(CASE WHEN NOT (
-            COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), zero_division)
-          ) IS NULL THEN s.tp + s.fn END), 0),
+          )) / NULLIF(SUM(s.tp + s.fn), 0),
           AVG(COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), zero_division))
         )
         ELSE COALESCE(SUM(s.tn) / NULLIF(SUM(s.tn) + SUM(s.fn), 0), zero_division)
@@ -493,9 +470,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN COALESCE(
           SUM(COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(SUM(CASE WHEN NOT (
-            COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), zero_division)
-          ) IS NULL THEN s.tp + s.fn END), 0),
+          )) / NULLIF(SUM(s.tp + s.fn), 0),
           AVG(COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), zero_division))
         )
         ELSE COALESCE(SUM(s.fp) / NULLIF(SUM(s.fp) + SUM(s.tn), 0), zero_division)
@@ -507,9 +482,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN COALESCE(
           SUM(COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(SUM(CASE WHEN NOT (
-            COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), zero_division)
-          ) IS NULL THEN s.tp + s.fn END), 0),
+          )) / NULLIF(SUM(s.tp + s.fn), 0),
           AVG(COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), zero_division))
         )
         ELSE COALESCE(SUM(s.fn) / NULLIF(SUM(s.tp) + SUM(s.fn), 0), zero_division)

@@ -193,24 +193,24 @@ SELECT %1$s FROM %2$s
     s.*,
     SUM(s.tp) OVER (PARTITION BY %4$s) / NULLIF(SUM(s.tp + s.fn) OVER (PARTITION BY %4$s), 0) AS m_accuracy,
     SUM(s.fn) OVER (PARTITION BY %4$s) / NULLIF(SUM(s.tp + s.fn) OVER (PARTITION BY %4$s), 0) AS m_error,
-    SUM(s.tp / NULLIF(s.tp + s.fn, 0)) OVER (PARTITION BY %4$s) / NULLIF(SUM((
+    SUM(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY %4$s) / NULLIF(SUM(COALESCE((
       s.tp + s.fn
-    ) / NULLIF(s.tp + s.fn, 0)) OVER (PARTITION BY %4$s), 0) AS m_balanced_accuracy,
+    ) / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY %4$s), 0) AS m_balanced_accuracy,
     (
-      SUM(s.tp / NULLIF(s.tp + s.fn, 0)) OVER (PARTITION BY %4$s) - 1
+      SUM(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY %4$s) - 1
     ) * (
-      SUM((
+      SUM(COALESCE((
         s.tp + s.fn
-      ) / NULLIF(s.tp + s.fn, 0)) OVER (PARTITION BY %4$s) - 1
+      ) / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY %4$s) - 1
     ) / NULLIF(
       (
-        SUM((
+        SUM(COALESCE((
           s.tp + s.fn
-        ) / NULLIF(s.tp + s.fn, 0)) OVER (PARTITION BY %4$s) - 1
+        ) / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY %4$s) - 1
       ) * (
-        SUM((
+        SUM(COALESCE((
           s.tp + s.fn
-        ) / NULLIF(s.tp + s.fn, 0)) OVER (PARTITION BY %4$s) - 1
+        ) / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY %4$s) - 1
       ),
       0
     ) AS m_balanced_accuracy_adjusted,
@@ -316,9 +316,7 @@ SELECT %1$s FROM %2$s
       THEN COALESCE(
         SUM(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(SUM(CASE WHEN NOT (
-          COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), $2)
-        ) IS NULL THEN s.tp + s.fn END), 0),
+        )) / NULLIF(SUM(s.tp + s.fn), 0),
         AVG(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), $2))
       )
       ELSE COALESCE(SUM(s.tp) / NULLIF(SUM(s.tp) + SUM(s.fp), 0), $2)
@@ -330,9 +328,7 @@ SELECT %1$s FROM %2$s
       THEN COALESCE(
         SUM(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(SUM(CASE WHEN NOT (
-          COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), $2)
-        ) IS NULL THEN s.tp + s.fn END), 0),
+        )) / NULLIF(SUM(s.tp + s.fn), 0),
         AVG(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), $2))
       )
       ELSE COALESCE(SUM(s.tp) / NULLIF(SUM(s.tp) + SUM(s.fn), 0), $2)
@@ -344,17 +340,7 @@ SELECT %1$s FROM %2$s
       THEN COALESCE(
         SUM(COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(
-          SUM(
-            CASE
-              WHEN NOT (
-                COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), $2)
-              ) IS NULL
-              THEN s.tp + s.fn
-            END
-          ),
-          0
-        ),
+        )) / NULLIF(SUM(s.tp + s.fn), 0),
         AVG(COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), $2))
       )
       ELSE COALESCE(2 * SUM(s.tp) / NULLIF(2 * SUM(s.tp) + SUM(s.fp) + SUM(s.fn), 0), $2)
@@ -366,12 +352,7 @@ SELECT %1$s FROM %2$s
       THEN COALESCE(
         SUM(COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(
-          SUM(CASE WHEN NOT (
-            COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), $2)
-          ) IS NULL THEN s.tp + s.fn END),
-          0
-        ),
+        )) / NULLIF(SUM(s.tp + s.fn), 0),
         AVG(COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), $2))
       )
       ELSE COALESCE(SUM(s.tp) / NULLIF(SUM(s.tp) + SUM(s.fp) + SUM(s.fn), 0), $2)
@@ -383,9 +364,7 @@ SELECT %1$s FROM %2$s
       THEN COALESCE(
         SUM(COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(SUM(CASE WHEN NOT (
-          COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), $2)
-        ) IS NULL THEN s.tp + s.fn END), 0),
+        )) / NULLIF(SUM(s.tp + s.fn), 0),
         AVG(COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), $2))
       )
       ELSE COALESCE(SUM(s.tn) / NULLIF(SUM(s.tn) + SUM(s.fp), 0), $2)
@@ -397,9 +376,7 @@ SELECT %1$s FROM %2$s
       THEN COALESCE(
         SUM(COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(SUM(CASE WHEN NOT (
-          COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), $2)
-        ) IS NULL THEN s.tp + s.fn END), 0),
+        )) / NULLIF(SUM(s.tp + s.fn), 0),
         AVG(COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), $2))
       )
       ELSE COALESCE(SUM(s.tn) / NULLIF(SUM(s.tn) + SUM(s.fn), 0), $2)
@@ -411,9 +388,7 @@ SELECT %1$s FROM %2$s
       THEN COALESCE(
         SUM(COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(SUM(CASE WHEN NOT (
-          COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), $2)
-        ) IS NULL THEN s.tp + s.fn END), 0),
+        )) / NULLIF(SUM(s.tp + s.fn), 0),
         AVG(COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), $2))
       )
       ELSE COALESCE(SUM(s.fp) / NULLIF(SUM(s.fp) + SUM(s.tn), 0), $2)
@@ -425,9 +400,7 @@ SELECT %1$s FROM %2$s
       THEN COALESCE(
         SUM(COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(SUM(CASE WHEN NOT (
-          COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), $2)
-        ) IS NULL THEN s.tp + s.fn END), 0),
+        )) / NULLIF(SUM(s.tp + s.fn), 0),
         AVG(COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), $2))
       )
       ELSE COALESCE(SUM(s.fn) / NULLIF(SUM(s.tp) + SUM(s.fn), 0), $2)

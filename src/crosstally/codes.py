@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -12,6 +14,8 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 NATIVE_INTEGERS = frozenset({pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32})
+# Up to this many values, Python is done before the Polars queries that sort them have started.
+_FEW_VALUES = 1000
 
 
 def factorize(keys: Array, size: int) -> tuple[Array, Array]:
@@ -35,8 +39,14 @@ def encode(column: pl.Series) -> tuple[pl.Series, Array]:
             # Both ends occur, so a range of two needs no search.
             distinct, places = (np.arange(2), offsets) if high - low == 1 else factorize(offsets, high - low + 1)
             return pl.Series(column.name, (distinct + low).astype(values.dtype)), places
-    if dtype == pl.Null:
+    if isinstance(dtype, pl.Null):
         return column.clear(), np.zeros(len(column), np.intp)
+    if (
+        len(column) <= _FEW_VALUES
+        and isinstance(dtype, pl.String | pl.Boolean | pl.Float64)
+        and not may_hold_nan(column)
+    ):
+        return _encode_few(column)
     ordered = column.unique().sort(nulls_last=True).drop_nulls()
     if dtype in (pl.String, pl.Categorical):
         found = column.cast(pl.Enum(ordered.cast(pl.String))).to_physical()
@@ -46,11 +56,23 @@ def encode(column: pl.Series) -> tuple[pl.Series, Array]:
     return ordered, (found.set(column.is_null(), len(ordered)) if column.has_nulls() else found).to_numpy()
 
 
+def may_hold_nan(column: pl.Series) -> bool:
+    """A sum is far cheaper than a search, and only opposite infinities give it a false alarm."""
+    return column.dtype.is_float() and math.isnan(column.sum())
+
+
+def _encode_few(column: pl.Series) -> tuple[pl.Series, Array]:
+    values = column.to_list()
+    ordered = sorted(set(values) - {None})
+    places = dict(zip([*ordered, None], itertools.count()))
+    return pl.Series(column.name, ordered, column.dtype), np.fromiter(map(places.get, values), np.intp, len(values))
+
+
 def take(values: pl.Series, places: Array) -> pl.Series:
     """The inverse of `encode`."""
     if len(places) and places.max() == len(values):
         values = values.extend_constant(None, 1)
-    return values[places]
+    return values[places.astype(np.uint32)]
 
 
 def encode_rows(columns: Sequence[pl.Series], height: int) -> tuple[list[pl.Series], Array]:
@@ -74,9 +96,18 @@ def sums(places: Array, amounts: Array, size: int) -> Array:
     return np.bincount(places, amounts, size).astype(np.float64, copy=False)
 
 
+def running_sums(values: Array, group: Array) -> Array:
+    """For each place, the sum of `values` over its group up to and including it. `group` is sorted."""
+    if not len(group) or group[0] == group[-1]:
+        return values.cumsum()
+    # One running sum over all groups would lose a light group's digits after a heavy one.
+    frame = pl.DataFrame({"value": values, "group": group})
+    return frame.select(pl.col("value").cum_sum().over("group")).to_series().to_numpy()
+
+
 def quotient(numerator: Array, denominator: Array, otherwise: float) -> Array:
     """`otherwise` where the denominator is zero."""
-    shape = np.broadcast_shapes(np.shape(numerator), np.shape(denominator))
-    result = np.full(shape, float(otherwise))
-    np.divide(numerator, denominator, out=result, where=denominator != 0)
-    return result
+    is_zero = denominator == 0
+    if not np.count_nonzero(is_zero):
+        return np.asarray(numerator / denominator)
+    return np.where(is_zero, otherwise, numerator / (denominator + is_zero))

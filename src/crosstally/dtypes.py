@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from crosstally.errors import CrosstallyError
@@ -29,7 +30,8 @@ def describe(dtype: pl.DataType) -> str:
 def fractions(column: pl.Series) -> pl.Series:
     """The values that are not whole numbers, infinities among them."""
     if column.dtype.is_float():
-        return column.filter(((column != column.floor()) | column.is_infinite()) & column.is_not_nan())
+        values = column.to_numpy()
+        return column.filter(pl.Series((values > np.floor(values)) | np.isinf(values)))
     return column.filter(column != column.floor()) if column.dtype.is_decimal() else column.clear()
 
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from crosstally import dtypes, spelling
 from crosstally.cells import Cells
+from crosstally.codes import may_hold_nan
 from crosstally.errors import CrosstallyError, listing, plural
 from crosstally.options import Options, Spelled
 from crosstally.request import Request
@@ -27,7 +28,7 @@ def finished(cells: Cells, request: Request) -> Cells:
     if declared:
         cells = replace(cells, order=joined_order([cells.order, *declared]))
     keys = map(cells.frame.get_column, [*request.groups, *request.labels])
-    if floats := [key.fill_nan(None) for key in keys if key.dtype.is_float()]:
+    if floats := [key.fill_nan(None) for key in keys if may_hold_nan(key)]:
         cells = cells.with_columns(floats)
     return cells
 

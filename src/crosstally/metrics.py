@@ -28,15 +28,13 @@ ROUNDING = 1e-13
 
 
 class Algebra(Protocol):
-    """Operations on terms. `total` and `mean` run over a group's classes and skip undefined values."""
+    """Operations on terms. `total` and `mean` run over a group's classes, and `mean` skips undefined values."""
 
     def total(self, term: Term) -> Term: ...
     def mean(self, term: Term) -> Term: ...
-    def divide(self, numerator: Term, denominator: Term) -> Term:
-        """Undefined for 0 / 0. No formula divides anything else by zero."""
-
     def first_defined(self, term: Term, otherwise: Term) -> Term: ...
-    def where_defined(self, guide: Term, term: Term) -> Term: ...
+    def divide(self, numerator: Term, denominator: Term, otherwise: float = math.nan) -> Term:
+        """`otherwise` for 0 / 0, where NaN is undefined. No formula divides by a negative, or anything else by 0."""
 
 
 @dataclass(frozen=True)
@@ -98,9 +96,8 @@ class Metric:
         numerator, denominator = self.formula(counts)
         if self.counts_rows:
             return numerator
-        quotient = counts.algebra.divide(numerator, denominator)
         fallback = zero_division if self.undefined is None else self.undefined
-        return quotient if math.isnan(fallback) else counts.algebra.first_defined(quotient, fallback)
+        return counts.algebra.divide(numerator, denominator, fallback)
 
     def average(self, how: str, counts: Counts, zero_division: float) -> Term:
         """The summary of a per-class metric over the classes of `counts`."""
@@ -113,9 +110,10 @@ class Metric:
             return algebra.total(value)
         if how == "macro":
             return algebra.mean(value)
-        weight = counts.support if zero_division in (0, 1) else algebra.where_defined(value, counts.support)
-        weighted = algebra.divide(algebra.total(value * counts.support), algebra.total(weight))
-        return algebra.first_defined(weighted, algebra.mean(value))
+        part, weight = value * counts.support, counts.support
+        if math.isnan(zero_division):  # a class with no value has no weight either
+            part, weight = algebra.first_defined(part, 0), algebra.first_defined(value * 0 + weight, 0)
+        return algebra.first_defined(algebra.divide(algebra.total(part), algebra.total(weight)), algebra.mean(value))
 
 
 def _agreement(c: Counts) -> Term:
@@ -151,8 +149,8 @@ def _quadratic_kappa(c: Counts) -> Ratio:
 
 
 def _balanced_accuracy(c: Counts, adjusted: bool = False) -> Ratio:
-    recalls = c.total(c.algebra.divide(c.tp, c.support))
-    classes = c.total(c.algebra.divide(c.support, c.support))
+    recalls = c.total(c.algebra.divide(c.tp, c.support, 0))
+    classes = c.total(c.algebra.divide(c.support, c.support, 0))
     if not adjusted:
         return recalls, classes
     # With one class there is no chance level. The extra factor makes that 0 / 0.

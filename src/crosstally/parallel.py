@@ -7,14 +7,16 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
+from numpy.typing import NDArray
 
 T = TypeVar("T")
 
 # Each worker holds a batch, and past this many the GIL limits them anyway.
 _MAX_WORKERS = 8
+_SORT_ALONE = 1 << 19
 _inside = ContextVar("inside", default=False)
 
 
@@ -53,3 +55,12 @@ def for_each(work: Callable[[T], object], items: Iterable[T]) -> None:
         copy_context().run(drain)
         for helper in helpers:
             helper.result()
+
+
+def sort_in_place(values: NDArray[Any]) -> None:
+    """Partition into a range for each worker, and sort those side by side."""
+    parts = workers() if len(values) > _SORT_ALONE else 1
+    bounds = [len(values) * part // parts for part in range(parts + 1)]
+    for start, cut in itertools.pairwise(bounds[:-1]):
+        values[start:].partition(cut - start)
+    for_each(lambda part: values[bounds[part] : bounds[part + 1]].sort(), range(parts))

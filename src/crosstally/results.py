@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -42,9 +43,23 @@ def _as_promised(column: pl.Series, dtype: pl.DataType) -> pl.Series:
 
 
 def to_pandas(frame: pl.DataFrame) -> pd.DataFrame:
+    return _pandas_frame(frame.get_columns(), None)
+
+
+def _pandas_frame(columns: Collection[pl.Series], index: pd.Index[Any] | None) -> pd.DataFrame:
     import pandas as pd
 
-    return pd.DataFrame({column.name: pandas_values(column) for column in frame.get_columns()}, copy=False)
+    frame = pd.DataFrame(dict(enumerate(map(pandas_values, columns))), index, copy=False)
+    frame.columns = _header(*(column.name for column in columns)).copy(deep=True)
+    return frame
+
+
+@lru_cache
+def _header(*names: str) -> pd.Index[str]:
+    """An index of text takes pandas longer to make than the rest of a small table."""
+    import pandas as pd
+
+    return pd.Index(names)
 
 
 def indexed_by_label(report: pl.DataFrame) -> pd.DataFrame:
@@ -58,7 +73,7 @@ def indexed_by_label(report: pl.DataFrame) -> pd.DataFrame:
     else:
         averages = (scope.filter(scope != "class") + " avg").to_list()
         index = pd.Index(label.drop_nulls().to_list() + averages, name="label")
-    return pd.DataFrame({name: pandas_values(column) for name, column in columns.items()}, index, copy=False)
+    return _pandas_frame(columns.values(), index)
 
 
 def pandas_index(labels: pl.Series, name: str) -> pd.Index[Any]:
@@ -73,10 +88,9 @@ def pandas_values(column: pl.Series) -> Any:
     """Integers and booleans beside a null stay what they are, where NumPy would make them floats."""
     import pandas as pd
 
-    column = dtypes.narrowed(column)
-    dtype = column.dtype
-    if dtype == pl.Int128:
+    if isinstance(column.dtype, pl.Int128) and isinstance((column := dtypes.narrowed(column)).dtype, pl.Int128):
         return pd.array(column.to_list(), dtype=object)
+    dtype = column.dtype
     if dtype.is_float() or (dtypes.is_number(dtype) and not column.has_nulls()):
         return column.to_numpy(writable=True)
     if dtype.is_integer() or dtype == pl.Boolean:

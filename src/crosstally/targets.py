@@ -103,8 +103,8 @@ class Gate:
             )
         return cls(text.strip(), bool(match["delta"]), target(match["target"]), match["sign"], float(match["bound"]))
 
-    def holds(self, value: pl.Expr) -> pl.Expr:
+    def holds(self, value: pl.Series) -> pl.Series:
         """False on null and NaN, which Polars would otherwise rank above every number."""
         rounded = value.cast(pl.Float64).fill_nan(None).round(_DIGITS)
-        holds: pl.Expr = _COMPARISONS[self.sign](rounded, round(self.bound, _DIGITS))
+        holds: pl.Series = _COMPARISONS[self.sign](rounded, round(self.bound, _DIGITS))
         return holds.fill_null(False)

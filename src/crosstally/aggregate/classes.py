@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
 from crosstally import limits
 from crosstally.aggregate.matrix import Matrix
-from crosstally.codes import Array, factorize, sums
+from crosstally.codes import Array, factorize, running_sums, sums
 from crosstally.errors import CrosstallyError
 from crosstally.metrics import ROUNDING
 
@@ -58,7 +57,8 @@ class Slots:
     @cached_property
     def starts(self) -> Array:
         """The first slot of each group."""
-        return self.group.searchsorted(np.arange(self.matrix.groups))
+        # Each group ends with its slot for no prediction.
+        return np.concatenate([[0], (self.code == len(self.matrix.classes)).nonzero()[0] + 1])[:-1]
 
     @cached_property
     def reported(self) -> Array:
@@ -95,12 +95,6 @@ class Slots:
             "rank": (np.arange(len(self.code)) - self.starts[self.group]).astype(np.float64),
             "distance": sums(self.actual, self.matrix.count * apart, len(self.code)),
             "distance_sq": sums(self.actual, self.matrix.count * apart**2, len(self.code)),
-            "support_upto": self.running(terms["tp"] + terms["fn"]),
-            "predicted_upto": self.running(terms["tp"] + terms["fp"]),
+            "support_upto": running_sums(terms["tp"] + terms["fn"], self.group),
+            "predicted_upto": running_sums(terms["tp"] + terms["fp"], self.group),
         }
-
-    def running(self, values: Array) -> Array:
-        """For each slot, the sum of `values` over its group up to and including it."""
-        # One running sum over all groups would lose a light group's digits after a heavy one.
-        frame = pl.DataFrame({"value": values, "group": self.group})
-        return frame.select(pl.col("value").cum_sum().over("group")).to_series().to_numpy()

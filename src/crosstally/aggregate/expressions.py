@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
 from crosstally.aggregate.classes import Slots
+from crosstally.codes import Array, take
 from crosstally.metrics import ORDINAL_TERMS, OUTCOMES, Counts, Metric
 
 # These plans are a step or two over few rows: optimising one takes longer than running it.
@@ -17,45 +18,35 @@ _AS_WRITTEN = pl.QueryOptFlags.none()
 _PARALLEL_FROM = 10_000
 
 
-@dataclass(frozen=True)
 class PolarsAlgebra:
     """Each class is a row, and undefined is NaN."""
 
-    in_groups: bool = False
-
     def total(self, term: pl.Expr) -> pl.Expr:
-        return self._defined(term).sum()
+        return term.sum()
 
     def mean(self, term: pl.Expr) -> pl.Expr:
-        return self._defined(term).mean().fill_null(np.nan)
-
-    def _defined(self, term: pl.Expr) -> pl.Expr:
-        # Dropping is the shorter plan, but it would rebuild every group.
-        return term.fill_nan(None) if self.in_groups else term.drop_nans()
-
-    def divide(self, numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:
-        return numerator / denominator
+        return term.fill_nan(None).mean().fill_null(np.nan)
 
     def first_defined(self, term: pl.Expr, otherwise: pl.Expr | float) -> pl.Expr:
         return term.fill_nan(otherwise)
 
-    def where_defined(self, guide: pl.Expr, term: pl.Expr) -> pl.Expr:
-        return guide * 0 + term
+    def divide(self, numerator: pl.Expr, denominator: pl.Expr, otherwise: float = np.nan) -> pl.Expr:
+        if otherwise == 0:  # filling the NaN in afterwards takes twice as long
+            return numerator / denominator.clip(sys.float_info.min)
+        return (
+            numerator / denominator if np.isnan(otherwise) else self.first_defined(numerator / denominator, otherwise)
+        )
 
 
 @lru_cache(maxsize=512)
-def _expression(metric: Metric, scope: str, zero_division: float, weighted: bool, in_groups: bool) -> pl.Expr:
-    counts = Counts(PolarsAlgebra(in_groups), *(pl.col(name) for name in (*OUTCOMES, *ORDINAL_TERMS)))
-    value = metric.at(scope, counts, zero_division)
-    whole = metric.counts_rows and not weighted
-    return (value.cast(pl.Int64) if whole else value).alias(metric.name)  # type: ignore[no-any-return]
-
-
-@lru_cache(maxsize=512)
-def _terms_read(metrics: tuple[Metric, ...]) -> frozenset[str]:
-    """An average reads at most each class's support beside the metric's own terms."""
-    names = (_expression(metric, "class", 0.0, True, False).meta.root_names() for metric in metrics)
-    return frozenset({"tp", "fn"}.union(*names))
+def _expressions(
+    metrics: tuple[Metric, ...], scope: str, zero_division: float, weighted: bool
+) -> tuple[list[pl.Expr], set[str]]:
+    """Each metric's expression, and the terms that they read."""
+    counts = Counts(PolarsAlgebra(), *(pl.col(name) for name in (*OUTCOMES, *ORDINAL_TERMS)))
+    values = [metric.at(scope, counts, zero_division).alias(metric.name) for metric in metrics]
+    typed = [v.cast(pl.Int64) if m.counts_rows and not weighted else v for m, v in zip(metrics, values, strict=True)]
+    return typed, {name for value in values for name in value.meta.root_names()}
 
 
 class Scorer:
@@ -67,28 +58,38 @@ class Scorer:
 
     def classes(self) -> list[pl.Series]:
         """The per-class metrics, with a row for each reported slot."""
-        return self._run("class", [metric for metric in self.metrics if metric.kind != "matrix"])
+        return self._run("class", self._of_kind("class"), self.slots.reported)
 
     def average(self, how: str) -> list[pl.Series]:
         """The per-class metrics averaged over the reported slots, with a row for each group."""
-        return self._run(how, [metric for metric in self.metrics if metric.kind != "matrix"])
+        return self._run(how, self._of_kind("class"), self.slots.reported)
 
     def matrices(self) -> list[pl.Series]:
         """The whole-matrix metrics, which `labels` does not narrow, with a row for each group."""
-        return self._run("matrix", [metric for metric in self.metrics if metric.kind == "matrix"])
+        return self._run("matrix", self._of_kind("matrix"), slice(None))
 
-    def _run(self, scope: str, metrics: Sequence[Metric]) -> list[pl.Series]:
+    def class_rows(self) -> list[pl.Series]:
+        """Metrics of both kinds, with a row for each reported slot."""
+        slots = self.slots
+        if slots.matrix.groups != 1 or slots.matrix.options.labels == "actual":
+            return self.classes() + [take(column, slots.group[slots.reported]) for column in self.matrices()]
+        # One plan will do: the reported classes come first, and a whole-matrix value spreads over them.
+        reported = np.count_nonzero(slots.reported)
+        return [column.slice(0, reported) for column in self._run("class", self.metrics, slice(None))]
+
+    def _of_kind(self, kind: str) -> list[Metric]:
+        return [metric for metric in self.metrics if metric.kind == kind]
+
+    def _run(self, scope: str, metrics: Sequence[Metric], rows: Array | slice) -> list[pl.Series]:
         if not metrics:
             return []
         matrix = self.slots.matrix
-        grouped = scope != "class" and matrix.groups != 1
-        values = [_expression(m, scope, matrix.options.zero_division, matrix.weighted, grouped) for m in metrics]
-        columns = {name: self.terms[name] for name in _terms_read(tuple(metrics))}
-        columns |= {"group": self.slots.group} if grouped else {}
-        rows = slice(None) if scope == "matrix" else self.slots.reported.nonzero()[0]
-        plan = pl.DataFrame([pl.Series(name, terms[rows]) for name, terms in columns.items()]).lazy()
-        if grouped:
-            plan = plan.set_sorted("group").group_by("group", maintain_order=True).agg(values).drop("group")
+        values, read = _expressions(tuple(metrics), scope, matrix.options.zero_division, matrix.weighted)
+        terms = [pl.Series(name, self.terms[name][rows]) for name in read]
+        if scope != "class" and matrix.groups != 1:
+            group = pl.Series("group", self.slots.group[rows]).set_sorted()
+            plan = pl.DataFrame([group, *terms]).lazy().group_by("group", maintain_order=True).agg(values).drop("group")
         else:
+            plan = pl.DataFrame(terms).lazy()
             plan = plan.select(values) if len(self.slots.code) >= _PARALLEL_FROM else plan.select_seq(values)
         return plan.collect(engine="in-memory", optimizations=_AS_WRITTEN).get_columns()

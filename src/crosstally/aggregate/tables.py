@@ -35,15 +35,16 @@ def scores(matrix: Matrix, layout: Layout, bounds: Bounds | None = None) -> pl.D
         return pl.DataFrame([*matrix.key_columns(every_group), *values(matrix, layout)])
     scorer, averages = Scorer(slots := Slots.of(matrix), layout.metrics), layout.averages
     group, code = slots.group[slots.reported], slots.code[slots.reported]
-    columns = scorer.classes()
     if averages:
-        columns = [pl.concat(parts) for parts in zip(columns, *map(scorer.average, averages), strict=True)]
+        columns = [pl.concat(parts) for parts in zip(scorer.classes(), *map(scorer.average, averages), strict=True)]
         scope = np.repeat(np.arange(len(averages) + 1), [len(code)] + [matrix.groups] * len(averages))
         columns.append(pl.Series("scope", ["class", *averages])[scope])
         group = np.concatenate([group, np.tile(every_group, len(averages))])
         code = np.append(code, np.full(matrix.groups * len(averages), len(matrix.classes)))
-    columns += [take(matrix.names, code).alias("label"), *(column[group] for column in scorer.matrices())]
-    named = {column.name: column for column in columns}
+        columns += [take(column, group) for column in scorer.matrices()]
+    else:
+        columns = scorer.class_rows()
+    named = {column.name: column for column in (*columns, take(matrix.names, code).alias("label"))}
     if bounds:
         named |= bounds(scorer, averages, named)
     frame = pl.DataFrame([*matrix.key_columns(group), *(named[name] for name in layout.columns(bounds=bool(bounds)))])

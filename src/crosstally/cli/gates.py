@@ -91,7 +91,7 @@ def _failures(gate: Gate, figures: Figures, baseline: Figures | None) -> pl.Data
         groups = concat([values.select(roles), *expected], dict(zip(roles, figures.by, strict=True)))
         unscored = groups.unique().join(groups.head(values.height), roles, "anti", nulls_equal=True)
         unscored = unscored.sort(roles, nulls_last=True)
-    failed = values.filter(~gate.holds(pl.col("value")))
+    failed = values.filter(~gate.holds(values["value"]))
     return pl.concat([failed, unscored.with_columns(reason=absent)], how="diagonal_relaxed")
 
 

@@ -52,7 +52,7 @@ class Column:
 
     def distinct(self) -> pl.Series:
         """The values that occur and are not missing."""
-        cells = coded.count(self.values.to_frame("value"), ["value"]) if len(self.values) > FEW_ROWS else None
+        cells = coded.count([self.values.alias("value")], {}) if len(self.values) > FEW_ROWS else None
         values = self.decode(self.values.unique() if cells is None else cells["value"]).drop_nulls()
         return values.drop_nans() if values.dtype.is_float() else values
 
@@ -128,18 +128,19 @@ def _count_batch(batch: Batch, request: Request) -> pl.DataFrame:
         if role in request.predictions:
             values = values.fill_nan(None) >= pl.Series([request.options.threshold]).cast(values.dtype)
         columns[role] = Column(values)
-    rows = pl.DataFrame([column.values.alias(role) for role, column in columns.items()])
-    frame = checked_measures(_group(rows, request), request.names)
+    named = {role: column.values.alias(role) for role, column in columns.items()}
+    frame = checked_measures(_group([named.pop(role) for role in request.keys], named, request), request.names)
     decoded = [columns[role].decode(frame[role]) for role in request.keys if columns[role].dictionary is not None]
     return with_columns(frame, decoded) if decoded else frame
 
 
-def _group(rows: pl.DataFrame, request: Request) -> pl.DataFrame:
+def _group(keys: list[pl.Series], amounts: Mapping[str, pl.Series], request: Request) -> pl.DataFrame:
     engine = request.options.engine
-    if engine is None and rows.height <= FEW_ROWS and rows.width == len(request.keys):
-        return rows.hstack([pl.Series("rows", np.ones(rows.height, np.int64))])
-    if engine is None and (cells := coded.count(rows, request.keys)) is not None:
+    if engine is None and len(keys[0]) <= FEW_ROWS and not amounts:
+        return pl.DataFrame([*keys, pl.Series("rows", np.ones(len(keys[0]), np.int64))])
+    if engine is None and (cells := coded.count(keys, amounts)) is not None:
         return cells
+    rows = pl.DataFrame([*keys, *amounts.values()])
     if rows.height > 100 * _SAMPLE:
         _refuse_early(rows, request)
     if engine == "duckdb":

@@ -12,33 +12,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from crosstally.aggregate.arrays import ArrayAlgebra
 from crosstally.aggregate.classes import Slots
-from crosstally.codes import Array, quotient
+from crosstally.codes import Array, quotient, running_sums
 from crosstally.metrics import OUTCOMES, Counts, Metric
 
 
 @dataclass(frozen=True)
-class _OneSlotChanged:
+class _OneSlotChanged(ArrayAlgebra):
     """Row 0 is the data as it is. Elsewhere, a total sees the change in its own column's slot and no other."""
 
     slots: Slots
     included: Array | bool
 
     def total(self, term: Array) -> Array:
-        term = np.where(self.included & ~np.isnan(term), term, 0.0)
+        term = np.where(self.included, term, 0.0)
         return np.asarray(self.slots.totals(term[0]) + (term - term[0]))
-
-    def mean(self, term: Array) -> Array:
-        return self.divide(self.total(term), self.total(term * 0 + 1))
-
-    def divide(self, numerator: Array, denominator: Array) -> Array:
-        return np.where(denominator == 0, np.nan, numerator / denominator)
-
-    def first_defined(self, term: Array, otherwise: Array | float) -> Array:
-        return np.where(np.isnan(term), otherwise, term)
-
-    def where_defined(self, guide: Array, term: Array) -> Array:
-        return guide * 0 + term
 
 
 @dataclass(frozen=True)
@@ -59,7 +48,7 @@ class Effects:
             apart = np.abs(actual - predicted)
             effect += of["distance"][actual] * apart + of["distance_sq"][actual] * apart**2
             for name, side in (("support_upto", actual), ("predicted_upto", predicted)):
-                effect += (slots.totals(of[name]) - slots.running(of[name]) + of[name])[side]
+                effect += (slots.totals(of[name]) - running_sums(of[name], slots.group) + of[name])[side]
         return effect
 
     def on_class(self, slot: Array, actual: Array, predicted: Array) -> Array:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 
+from crosstally.codes import Array, factorize, quotient, running_sums, sums
 from crosstally.scores import terms
 from crosstally.scores.backend import Backend
 from crosstally.scores.task import Bins, Survey, Task
@@ -12,38 +15,51 @@ from crosstally.scores.task import Bins, Survey, Task
 COLUMNS = ("bin", "low", "high", "rows", "mean_score", "observed_rate")
 
 
+@dataclass(frozen=True)
+class _Binned:
+    """Parts of bins, with an entry for each in every array."""
+
+    group: Array
+    bin: Array
+    low: Array
+    high: Array
+    rows: Array
+    amount: Array
+    positives: Array
+    total: Array  # of the scores, by weight
+
+
 def calibration(backend: Backend, task: Task, bins: int, *, quantile: bool) -> pl.DataFrame:
     """`*by, *COLUMNS` for the bins that hold rows."""
-    survey, binned = (_by_quantile if quantile else _by_width)(backend, task, bins)
+    survey, parts = (_by_quantile if quantile else _by_width)(backend, task, bins)
     survey.require_probabilities()
-    amount = pl.col("amount").sum()
-    table = binned.group_by("group", "bin").agg(
-        pl.col("low").min(),
-        pl.col("high").max(),
-        pl.col("rows").sum(),
-        mean_score=pl.col("total").sum() / amount,
-        observed_rate=pl.col("positives").sum() / amount,
+    keys, place = factorize(parts.group * bins + parts.bin, survey.groups * bins)
+    low, high = np.full(len(keys), np.inf), np.full(len(keys), -np.inf)
+    np.minimum.at(low, place, parts.low)
+    np.maximum.at(high, place, parts.high)
+    rows, amount, *summed = (
+        sums(place, a, len(keys)) for a in (parts.rows, parts.amount, parts.total, parts.positives)
     )
-    return survey.keyed(table.sort("group", "bin"))
+    columns = (keys % bins, low, high, rows.astype(np.int64), *(quotient(total, amount, np.nan) for total in summed))
+    return survey.keyed(keys // bins, dict(zip(COLUMNS, columns, strict=True)))
 
 
-def _by_quantile(backend: Backend, task: Task, bins: int) -> tuple[Survey, pl.LazyFrame]:
+def _by_quantile(backend: Backend, task: Task, bins: int) -> tuple[Survey, _Binned]:
     survey, steps = backend.steps(task)
     amount = steps.positives + steps.negatives
-    columns = {"group": steps.group, "rows": steps.rows, "amount": amount, "positives": steps.positives}
-    columns |= {"low": steps.score, "high": steps.score, "total": steps.score * amount}
     # A score is past a quantile exactly when more rows lie below it than the quantile's place.
-    rows = pl.col("rows")
-    below, last = (rows.sum() - rows.cum_sum()).over("group"), (rows.sum().over("group") - 1).clip(1)
-    return survey, pl.LazyFrame(columns).with_columns(bin=((below * bins - 1) // last).clip(0, bins - 1))
+    size = sums(steps.group, steps.rows, survey.groups).astype(np.int64)[steps.group]
+    below = size - running_sums(steps.rows, steps.group)
+    place = ((below * bins - 1) // np.maximum(size - 1, 1)).clip(0, bins - 1)
+    score = steps.score
+    return survey, _Binned(steps.group, place, score, score, steps.rows, amount, steps.positives, score * amount)
 
 
-def _by_width(backend: Backend, task: Task, bins: int) -> tuple[Survey, pl.LazyFrame]:
+def _by_width(backend: Backend, task: Task, bins: int) -> tuple[Survey, _Binned]:
     # As in scikit-learn, a bin holds its upper edge.
     edges = np.linspace(0, 1, bins + 1)
     inner = Bins(np.nextafter(edges[1:-1], 2).tolist(), in_own_precision=False)
     survey = backend.sums(task, {"total": terms.score}, inner)
-    place, rows = survey.frame["bin"].to_numpy(), survey.frame["rows"].to_numpy()
-    columns = {"group": survey.group, "bin": place, "rows": rows, "low": edges[place], "high": edges[place + 1]}
-    columns |= {"amount": survey.amount, "positives": survey.amount * (survey.code == 0)}
-    return survey, pl.LazyFrame(columns | {"total": survey.values("total")})
+    place, rows, amount = survey.frame["bin"].to_numpy(), survey.frame["rows"].to_numpy(), survey.amount
+    positives, total = amount * (survey.code == 0), survey.values("total")
+    return survey, _Binned(survey.group, place, edges[place], edges[place + 1], rows, amount, positives, total)

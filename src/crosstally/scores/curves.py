@@ -4,148 +4,174 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from crosstally.aggregate import side_by_side
+from crosstally.aggregate.arrays import ArrayAlgebra
 from crosstally.aggregate.classes import UNORDERED_MESSAGE
-from crosstally.codes import Array
+from crosstally.codes import Array, quotient, running_sums, take
 from crosstally.errors import CrosstallyError
-from crosstally.metrics import OUTCOMES, ROUNDING, Metric
+from crosstally.metrics import OUTCOMES, ROUNDING, Counts, Metric
+from crosstally.parallel import for_each
 from crosstally.scores.backend import Backend
-from crosstally.scores.task import SCORED, Bins, Survey, Task
+from crosstally.scores.task import Bins, Survey, Task
 from crosstally.targets import Gate
+
+_CHUNK = 1 << 16
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """`group, threshold, tp, fp, fn, tn`, each group's from the highest threshold down."""
+    """What reaches each threshold, in each group from the highest threshold down."""
 
     survey: Survey
-    counts: pl.LazyFrame
+    group: Array
+    threshold: Array
+    tp: Array
+    fp: Array
 
     @classmethod
     def of(cls, backend: Backend, task: Task, thresholds: Sequence[float] | None = None) -> Sweep:
-        if thresholds is None:
-            survey, steps = backend.steps(task)
-            columns = {"group": steps.group, "threshold": steps.score, "p": steps.positives, "n": steps.negatives}
-            frame = pl.DataFrame(columns).lazy().filter(pl.col("p") + pl.col("n") > 0)
-        else:
-            edges = np.unique(np.asarray(thresholds, np.float64))
-            survey = backend.sums(task, {}, Bins(edges.tolist(), in_own_precision=True))
-            # The first bin is under every threshold, and a missing score reaches none either.
-            places = survey.frame["bin"].to_numpy() * survey.frame[SCORED].is_not_null().to_numpy()
-            sums = survey.sums(survey.amount, (survey.code, 2), (places, len(edges) + 1)).astype(survey.amount.dtype)
-            columns = {
-                "group": np.arange(survey.groups).repeat(len(edges)),
-                "threshold": np.tile(edges[::-1], survey.groups),
-                "p": sums[:, 0, :0:-1].ravel(),
-                "n": sums[:, 1, :0:-1].ravel(),
-            }
-            frame = pl.DataFrame(columns).lazy()
-        sweep, support = cls(survey, frame), survey.support().astype(survey.amount.dtype)
-        frame = frame.with_columns(tp=sweep.within(pl.col("p").cum_sum()), fp=sweep.within(pl.col("n").cum_sum()))
-        rest = {"fn": sweep.of_group(support[:, 0]) - pl.col("tp"), "tn": sweep.of_group(support[:, 1]) - pl.col("fp")}
-        if survey.amount.dtype.kind == "f":
-            noise = sweep.of_group(support.sum(1) * ROUNDING)
-            rest = {name: left * (left > noise) + 0 for name, left in rest.items()}
-        return cls(survey, frame.with_columns(**rest))
+        if thresholds is not None:
+            return cls._at(backend, task, np.unique(np.asarray(thresholds, np.float64)))
+        survey, steps = backend.steps(task)
+        tp, fp = (running_sums(side, steps.group) for side in (steps.positives, steps.negatives))
+        sweep = cls(survey, steps.group, steps.score, tp, fp)
+        return sweep._only(steps.positives + steps.negatives > 0) if tp.dtype.kind == "f" else sweep
 
-    def within(self, value: pl.Expr) -> pl.Expr:
-        return value.over("group") if self.survey.groups != 1 else value
-
-    def of_group(self, values: Array) -> pl.Expr:
-        return pl.lit(values[0]) if len(values) == 1 else pl.lit(pl.Series(values)).gather(pl.col("group"))
+    @classmethod
+    def _at(cls, backend: Backend, task: Task, edges: Array) -> Sweep:
+        survey = backend.sums(task, {}, Bins(edges.tolist(), in_own_precision=True))
+        # The first bin is under every threshold, and a missing score reaches none either.
+        places = survey.frame["bin"].to_numpy() * survey.scored
+        sums = survey.sums(survey.amount, (survey.code, 2), (places, len(edges) + 1)).astype(survey.amount.dtype)
+        tp, fp = (sums[:, side, :0:-1].cumsum(1).ravel() for side in (0, 1))
+        return cls(survey, np.arange(survey.groups).repeat(len(edges)), np.tile(edges[::-1], survey.groups), tp, fp)
 
     def roc(self, drop_intermediate: bool) -> pl.DataFrame:
         """`*by, threshold, fpr, tpr`, from the origin."""
-        plan = self.counts
+        sweep = self
         if drop_intermediate:
-            bends = (pl.col("fp").diff().diff() != 0) | (pl.col("tp").diff().diff() != 0)
-            plan = plan.filter(self.within(bends.shift(-1).fill_null(True)))
-        rates = {"fpr": ("fp", "tn"), "tpr": ("tp", "fn")}
-        plan = plan.select(
-            "group", "threshold", **{k: pl.col(a) / (pl.col(a) + pl.col(b)) for k, (a, b) in rates.items()}
-        )
-        sides = self.survey.support()
-        origin = {
-            "threshold": np.inf,
-            "fpr": np.where(sides[:, 1], 0.0, np.nan),
-            "tpr": np.where(sides[:, 0], 0.0, np.nan),
-        }
-        return self.survey.keyed(self._in_groups([self._each_group(origin), plan]))
+            sweep = self._thinned((np.diff(self.fp, 2) != 0) | (np.diff(self.tp, 2) != 0))
+        sweep = sweep._from_nothing()
+        tp, fp, fn, tn = sweep._outcomes.values()
+        rates = {"fpr": quotient(fp, fp + tn, np.nan), "tpr": quotient(tp, tp + fn, np.nan)}
+        return sweep._frame(rates, slice(None))
 
     def precision_recall(self, drop_intermediate: bool) -> pl.DataFrame:
         """`*by, threshold, precision, recall`, from the lowest threshold up to the point (1, 0)."""
-        plan, tp = self.counts, pl.col("tp")
-        if drop_intermediate:
-            plan = plan.filter(self.within(((tp.diff() != 0) | (tp.diff(-1) != 0)).fill_null(True)))
-        rates = {"precision": tp / (tp + pl.col("fp")), "recall": (tp / (tp + pl.col("fn"))).fill_nan(1.0)}
-        end = self._each_group({"threshold": np.inf, "precision": 1.0, "recall": 0.0})
-        return self.survey.keyed(self._in_groups([plan.select("group", "threshold", **rates).reverse(), end]))
+        sweep = (self._thinned(self.tp[2:] != self.tp[:-2]) if drop_intermediate else self)._from_nothing()
+        tp, fp, fn, _ = sweep._outcomes.values()
+        recall = quotient(tp, tp + fn, 1.0)
+        recall[sweep._bounds[:-1]] = 0
+        return sweep._frame({"precision": quotient(tp, tp + fp, 1.0), "recall": recall}, sweep._upwards())
 
     def table(self, metrics: Sequence[Metric]) -> pl.DataFrame:
         """`*by, threshold, tp, fp, fn, tn, *metrics`, from the lowest threshold up."""
-        return self.survey.keyed(self._in_groups([self._scored(metrics).reverse()]))
+        return self._frame(self._scored(metrics), self._upwards())
 
     def best(
         self, metric: Metric, gates: Sequence[Gate], shown: Sequence[Metric], costs: Mapping[str, float]
     ) -> pl.DataFrame:
         """Each group's best row, the highest threshold among equals. All null where none meets the gates."""
-        plan, goal = self._scored(shown), pl.col(metric.name) * (1 if metric.higher_is_better else -1)
+        sweep = self._from_nothing() if costs else self  # passing nothing can be the cheapest of all
+        columns = {"threshold": sweep.threshold} | sweep._scored(shown)
         if costs:
-            # Passing nothing can be the cheapest of all.
-            sides = self.survey.support().astype(self.survey.amount.dtype)
-            zero = np.zeros_like(sides[:, 0])
-            nothing = self._each_group(
-                {"threshold": np.inf, "tp": zero, "fp": zero, "fn": sides[:, 0], "tn": sides[:, 1]}
-            )
-            plan = pl.concat([Sweep(self.survey, nothing)._scored(shown), plan])
-            plan = plan.with_columns(cost=pl.sum_horizontal(pl.col(name) * float(cost) for name, cost in costs.items()))
-            goal = -pl.col("cost")
-        plan = plan.filter(
-            goal.cast(pl.Float64).is_not_nan(), *(gate.holds(pl.col(gate.target.metric)) for gate in gates)
-        )
-        plan = plan.filter(goal == goal.max().over("group")).unique("group", keep="first", maintain_order=True)
-        return self.survey.keyed(self._each_group({}).join(plan, "group", how="left", maintain_order="left"))
+            columns["cost"] = np.sum([columns[name] * float(cost) for name, cost in costs.items()], axis=0)
+        goal = -columns["cost"] if costs else columns[metric.name] * (1.0 if metric.higher_is_better else -1.0)
+        for gate in gates:
+            goal[~gate.holds(pl.Series(columns[gate.target.metric])).to_numpy()] = np.nan
+        groups, bounds = np.arange(self.survey.groups), sweep._bounds
+        top, filled = np.full(len(groups), np.nan), bounds[1:] > bounds[:-1]
+        top[filled] = np.fmax.reduceat(goal, bounds[:-1][filled])
+        winners = (goal == sweep._of_group(top)).nonzero()[0]
+        found = ~np.isnan(top)
+        rows = winners[sweep.group[winners].searchsorted(groups[found])]
+        places = np.where(found, found.cumsum() - 1, len(rows))
+        chosen = [take(pl.Series(name, values[rows]), places) for name, values in columns.items()]
+        return pl.DataFrame([*self.survey.key_columns(groups), *chosen])
 
-    def _scored(self, metrics: Sequence[Metric]) -> pl.LazyFrame:
+    @cached_property
+    def _bounds(self) -> Array:
+        """The first row of each group, and then the number of rows."""
+        return self.group.searchsorted(np.arange(self.survey.groups + 1))
+
+    @cached_property
+    def _outcomes(self) -> dict[str, Array]:
+        support = self.survey.support.astype(self.tp.dtype)
+        fn, tn = self._of_group(support[:, 0]) - self.tp, self._of_group(support[:, 1]) - self.fp
+        if support.dtype.kind == "f":
+            noise = self._of_group(support.sum(1) * ROUNDING)
+            fn, tn = (np.where(left > noise, left, 0.0) for left in (fn, tn))
+        return dict(zip(OUTCOMES, (self.tp, self.fp, fn, tn), strict=True))
+
+    def _scored(self, metrics: Sequence[Metric]) -> dict[str, Array]:
         """Per-class metrics are the positive class's. The others see the negative class and missing scores too."""
-        survey, zero = self.survey, pl.lit(0.0)
-        tp, fp, fn, tn = (pl.col(name).cast(pl.Float64) for name in OUTCOMES)
-        unscored = survey.sums(survey.amount * survey.frame[SCORED].is_null().to_numpy(), (survey.code, 2))
+        survey, outcomes = self.survey, self._outcomes
+        unscored = survey.sums(survey.amount * ~survey.scored, (survey.code, 2))
         if unscored.any() and any(metric.ordinal for metric in metrics):
             raise CrosstallyError(UNORDERED_MESSAGE)
-        lost_p, lost_n = (self.of_group(unscored[:, side]) if unscored.any() else zero for side in (0, 1))
-        n, lost = tp + fp + fn + tn, lost_p + lost_n
-        positive = side_by_side.counts({"tp": [tp], "fp": [fp], "fn": [fn], "tn": [tn]})
-        matrix = side_by_side.counts(
-            {
-                "tp": [tp, tn - lost_n, zero],
-                "fp": [fp, fn - lost_p, lost],
-                "fn": [fn, fp + lost_n, zero],
-                "tn": [tn, tp + lost_p, n - lost],
-                "rank": [zero, zero + 1, zero],
-                "distance": [fn, fp, zero],
-                "distance_sq": [fn, fp, zero],
-                "support_upto": [tp + fn, n, n],
-                "predicted_upto": [tp + fp, n, n],
-            }
-        )
-        zero_division = survey.task.request.options.zero_division
-        values = {
-            metric.name: metric.value(matrix if metric.kind == "matrix" else positive, zero_division)[0]
-            for metric in metrics
-            if metric.name not in OUTCOMES
-        }
-        return self.counts.select("group", "threshold", *OUTCOMES, **values)
+        values = {metric.name: np.empty(len(self.group)) for metric in metrics}
 
-    def _each_group(self, columns: Mapping[str, object]) -> pl.LazyFrame:
-        groups = self.survey.groups
-        values = {name: np.broadcast_to(np.asarray(value), groups).copy() for name, value in columns.items()}
-        return pl.LazyFrame({"group": np.arange(groups), **values})
+        def score(start: int) -> None:
+            rows = slice(start, start + _CHUNK)
+            positive = Counts(ArrayAlgebra(), *(count[None, rows].astype(np.float64) for count in outcomes.values()))
+            is_whole = any(metric.kind == "matrix" for metric in metrics)
+            matrix = _whole_matrix(positive, *unscored[self.group[rows]].T) if is_whole else positive
+            for metric in metrics:
+                counts = matrix if metric.kind == "matrix" else positive
+                values[metric.name][rows] = metric.value(counts, survey.task.request.options.zero_division)[0]
 
-    def _in_groups(self, plans: Sequence[pl.LazyFrame]) -> pl.LazyFrame:
-        plan = pl.concat(plans)
-        return plan.sort("group", maintain_order=True) if self.survey.groups > 1 else plan
+        for_each(score, range(0, len(self.group), _CHUNK))
+        return outcomes | values
+
+    def _of_group(self, values: Array) -> Array:
+        return values if len(values) == 1 else values[self.group]
+
+    def _only(self, kept: Array) -> Sweep:
+        rows = kept.nonzero()[0]
+        return Sweep(self.survey, *(values.take(rows) for values in (self.group, self.threshold, self.tp, self.fp)))
+
+    def _thinned(self, matters: Array) -> Sweep:
+        """Each group's two ends, and the rows that matter. `matters` leaves out the very first and last."""
+        kept = np.ones(len(self.group), np.bool_)
+        kept[1:-1] = matters | (self.group[2:] != self.group[:-2])
+        return self._only(kept)
+
+    def _from_nothing(self) -> Sweep:
+        """With a first row in each group for a threshold that no score reaches."""
+        groups = np.arange(self.survey.groups)
+        pairs = zip((self.group, self.threshold, self.tp, self.fp), (groups, [np.inf], [0], [0]), strict=True)
+        if len(groups) == 1:
+            return Sweep(self.survey, *(np.concatenate([first, values]) for values, first in pairs))
+        return Sweep(self.survey, *(np.insert(values, self._bounds[:-1], first) for values, first in pairs))
+
+    def _upwards(self) -> Array | slice:
+        """The order that turns each group's rows around."""
+        if self.survey.groups == 1:
+            return slice(None, None, -1)
+        return self._of_group(self._bounds[:-1] + self._bounds[1:] - 1) - np.arange(len(self.group))
+
+    def _frame(self, columns: Mapping[str, Array], order: Array | slice) -> pl.DataFrame:
+        columns = {"threshold": self.threshold, **columns}
+        return self.survey.keyed(self.group, {name: values[order] for name, values in columns.items()})
+
+
+def _whole_matrix(positive: Counts, unscored_positives: Array, unscored_negatives: Array) -> Counts:
+    """The counts of three classes: positive, negative and no prediction."""
+    tp, fp, fn, tn = (getattr(positive, name)[0] for name in OUTCOMES)
+    n, unscored, zero = tp + fp + fn + tn, unscored_positives + unscored_negatives, np.zeros_like(tp)
+    terms = {
+        "tp": [tp, tn - unscored_negatives, zero],
+        "fp": [fp, fn - unscored_positives, unscored],
+        "fn": [fn, fp + unscored_negatives, zero],
+        "tn": [tn, tp + unscored_positives, n - unscored],
+        "rank": [zero, zero + 1, zero],
+        "distance": [fn, fp, zero],
+        "distance_sq": [fn, fp, zero],
+        "support_upto": [tp + fn, n, n],
+        "predicted_upto": [tp + fp, n, n],
+    }
+    return Counts(positive.algebra, **{name: np.array(rows) for name, rows in terms.items()})

@@ -196,7 +196,7 @@ def _rows(survey: Survey, pieces: list[tuple[int, _Piece]]) -> Rows:
     width, cells = survey.task.width, sum(piece.cells.height for _, piece in pieces)
     # Cells that were left out get a code past the last.
     code, group = np.full(cells, width + 1, np.min_scalar_type(width + 1)), np.zeros(cells, np.int32)
-    scored = survey.frame[SCORED].is_not_null().to_numpy()
+    scored = survey.scored
     places = survey.frame["cell"].to_numpy()[scored]
     code[places], group[places] = survey.code[scored], survey.group[scored]
 

@@ -7,14 +7,13 @@ The few neighbours whose leading bits agree are then put in their exact order.
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from crosstally.codes import Array
-from crosstally.parallel import for_each, workers
+from crosstally.parallel import for_each, sort_in_place
 
 CHUNK = 1 << 17
 _ONE = np.uint64(1)
@@ -62,7 +61,7 @@ def sort(scores: Array, positive: Array, group: Array | None, groups: int) -> So
         np.bitwise_or(key, positive[rows], out=keys[rows])
 
     for_each(pack, range(0, size, CHUNK))
-    _sort_in_parallel(keys)
+    sort_in_place(keys)
     firsts = np.arange(groups, dtype=np.uint64) << np.uint64(64 - group_bits if group_bits else 0)
     result = Sorted(keys, row_bits, np.append(keys.searchsorted(firsts), size), _alike(keys, row_bits))
     return _made_exact(result, scores) if dropped and len(result.tied) else result
@@ -73,14 +72,6 @@ def _ordered(scores: Array) -> Array:
     bits = (scores + 0).view(f"i{scores.itemsize}")
     bits ^= (bits >> (8 * scores.itemsize - 1)) & np.iinfo(bits.dtype).max
     return bits
-
-
-def _sort_in_parallel(keys: Array) -> None:
-    parts = workers() if len(keys) > 4 * CHUNK else 1
-    bounds = np.linspace(0, len(keys), parts + 1).astype(int)
-    for start, cut in itertools.pairwise(bounds[:-1]):
-        keys[start:].partition(cut - start)
-    for_each(lambda part: keys[bounds[part] : bounds[part + 1]].sort(), range(parts))
 
 
 def _alike(keys: Array, row_bits: int) -> Array:

@@ -25,7 +25,7 @@ class Figures:
     def table(self, name: str) -> pl.DataFrame:
         survey, groups = self.survey, np.arange(self.survey.groups)
         if self.values.ndim == 1:
-            return pl.DataFrame([*survey.key_columns(groups), pl.Series(name, self.values)])
+            return survey.keyed(groups, {name: self.values})
         classes = survey.classes()
         label = classes[np.tile(np.arange(len(classes)), len(groups))].alias("label")
         return pl.DataFrame(
@@ -38,7 +38,7 @@ def roc_auc(backend: Backend, task: Task, average: str | None, max_fpr: float | 
     pooled = average == "micro" and task.width > 1
     survey, sums = backend.ranked(task, Ranking({"pairs": term}, pooled, ovo, partial=max_fpr is not None))
     if ovo:
-        return Figures(survey, _one_against_one(sums["pairs"], survey.support()[:, :-1], average))
+        return Figures(survey, _one_against_one(sums["pairs"], survey.support[:, :-1], average))
     area = areas(survey, sums["pairs"], pooled=pooled)
     if max_fpr is not None:  # McClish's correction puts chance at 0.5 again
         chance = max_fpr**2 / 2
@@ -63,7 +63,7 @@ def overview(backend: Backend, task: Task) -> tuple[Survey, pl.DataFrame]:
     if survey.has_probabilities():
         summed = backend.sums(task, {"log_loss": terms.log_loss, "brier": terms.squared_error})
         losses = {name: mean(summed, name, scale=0.5 if name == "brier" and width < 3 else 1).values for name in losses}
-    support = survey.support().astype(survey.amount.dtype)
+    support = survey.support.astype(survey.amount.dtype)
     leading, total = [], support.sum(1, keepdims=True)
     if width > 1:
         averages = ("macro", "weighted")
@@ -96,14 +96,14 @@ def averaged(survey: Survey, values: Array, average: str | None) -> Figures:
     if values.shape[1] == 1:
         return Figures(survey, values[:, 0])
     if average == "weighted":
-        support = survey.support()[:, :-1]
+        support = survey.support[:, :-1]
         return Figures(survey, quotient(np.where(support > 0, values * support, 0).sum(1), support.sum(1), np.nan))
     return Figures(survey, values if average is None else values.mean(1))
 
 
 def mean(survey: Survey, column: str, *, normalize: bool = True, scale: float = 1.0) -> Figures:
     """Rows with no score add nothing, and still count."""
-    total = scale * survey.sums(np.where(survey.frame["scored"].is_null(), 0, survey.values(column)))
+    total = scale * survey.sums(survey.values(column))
     return Figures(survey, quotient(total, survey.sums(survey.amount), np.nan) if normalize else total)
 
 
@@ -118,16 +118,14 @@ def top_k(backend: Backend, task: Task, k: int, *, normalize: bool) -> Figures:
         return mean(backend.sums(task, {"total": terms.in_top(k)}), "total", normalize=normalize)
     # As in scikit-learn, one column is cut at 0.5 if it holds probabilities, and otherwise at 0.
     survey = backend.sums(task, {"at_half": terms.right_at(0.5), "at_zero": terms.right_at(0.0)})
-    outside = survey.frame["scored"].is_not_null().to_numpy() & (
-        (survey.values("low") < 0) | (survey.values("high") > 1)
-    )
+    outside = (survey.values("low") < 0) | (survey.values("high") > 1)
     at_zero, at_half = (mean(survey, name, normalize=normalize).values for name in ("at_zero", "at_half"))
     return Figures(survey, np.where(survey.sums(outside) > 0, at_zero, at_half))
 
 
 def _sides(survey: Survey, pooled: bool) -> tuple[Array, Array]:
     """The weight of the positives and of the negatives, by group and score column."""
-    support = survey.support()
+    support = survey.support
     everything, positives = support.sum(1, keepdims=True), support[:, :-1]
     if pooled:
         return everything, everything * (survey.task.width - 1)

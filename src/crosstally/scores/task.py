@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -158,10 +159,9 @@ class Survey:
     def key_columns(self, groups: Array) -> list[pl.Series]:
         return [key[groups].alias(name) for key, name in zip(self.keys, self.task.request.by, strict=True)]
 
-    def keyed(self, plan: pl.LazyFrame) -> pl.DataFrame:
-        """The plan's result, with the keys in place of its `group` numbers."""
-        frame = plan.collect(engine="in-memory")
-        return pl.DataFrame([*self.key_columns(frame["group"].to_numpy()), *frame.drop("group")])
+    def keyed(self, groups: Array, columns: Mapping[str, Array]) -> pl.DataFrame:
+        """A table of `columns`, after the keys of each row's group."""
+        return pl.DataFrame([*self.key_columns(groups), *(pl.Series(name, values) for name, values in columns.items())])
 
     def classes(self) -> pl.Series:
         """Each score column's class, in the labels' own type."""
@@ -169,7 +169,9 @@ class Survey:
         return pl.Series([str(label) for label in self.task.classes]) if pair is None else pair[0]
 
     def values(self, column: str) -> Array:
-        return self.frame[column].cast(pl.Float64).fill_null(0).to_numpy()
+        """Zero for the cells that have no scores."""
+        values = self.frame.get_column(column).cast(pl.Float64)
+        return np.where(self.scored, (values.fill_null(0) if values.has_nulls() else values).to_numpy(), 0.0)
 
     def sums(self, values: Array, *axes: tuple[Array, int]) -> Array:
         """`values` summed by group, and within it by each (index, size) of `axes`."""
@@ -178,6 +180,13 @@ class Survey:
         places = np.ravel_multi_index((self.group, *(index for index, _ in axes)), shape) if len(values) else self.group
         return codes.sums(places, values, math.prod(shape)).reshape(shape)
 
+    @cached_property
+    def scored(self) -> Array:
+        """Whether each cell's rows have their scores."""
+        column = self.frame.get_column(SCORED)
+        return column.is_not_null().to_numpy() if column.has_nulls() else np.ones(len(column), np.bool_)
+
+    @cached_property
     def support(self) -> Array:
         """By group and code."""
         return self.sums(self.amount, (self.code, self.task.width + 1))

@@ -15,6 +15,7 @@ import polars as pl
 from crosstally import dtypes
 from crosstally.codes import Array
 from crosstally.engines.batches import Column
+from crosstally.engines.sparse import recoded
 from crosstally.errors import CrosstallyError
 from crosstally.sources.foreign import is_instance
 
@@ -116,6 +117,10 @@ def _from_numpy(values: Array, name: str) -> Column:
     kind = values.dtype.kind
     if kind == "b" and len(values) >= _PACK_BELOW:
         return Column(pl.Series(values.view(np.uint8)), _BOOLEANS)
+    # Labels are usually a few objects many times over, so their addresses can stand for them.
+    if kind == "O" and (shared := recoded(np.frombuffer(np.ascontiguousarray(values), np.uintp))):
+        codes, examples = shared
+        return Column(pl.Series(codes), _from_objects(values[examples], name).plain())
     if kind == "O" and len(values) and type(values[0]) is str:
         with suppress(TypeError):  # the quickest way, for nothing but text and None
             return Column(pl.Series(values, dtype=pl.String))

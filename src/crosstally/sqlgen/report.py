@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -31,15 +32,13 @@ class SqlAlgebra:
     def mean(self, term: Node) -> Node:
         return self._within(exp.Avg(this=term.copy()))
 
-    def divide(self, numerator: Node, denominator: Node) -> Node:
-        top = exp.paren(numerator) if isinstance(numerator, exp.Binary) else numerator.copy()
-        return exp.Div(this=top, expression=exp.Nullif(this=denominator.copy(), expression=literal(0)), typed=True)
-
     def first_defined(self, term: Node, otherwise: Node) -> Node:
         return exp.Coalesce(this=term, expressions=[exp.convert(otherwise)])
 
-    def where_defined(self, guide: Node, term: Node) -> Node:
-        return case((not_null(exp.paren(guide)), term))
+    def divide(self, numerator: Node, denominator: Node, otherwise: float = math.nan) -> Node:
+        top = exp.paren(numerator) if isinstance(numerator, exp.Binary) else numerator.copy()
+        ratio = exp.Div(this=top, expression=exp.Nullif(this=denominator.copy(), expression=literal(0)), typed=True)
+        return ratio if math.isnan(otherwise) else self.first_defined(ratio, otherwise)
 
     def _within(self, aggregate: Node) -> Node:
         return aggregate if self.partition is None else over(aggregate, self.partition)
