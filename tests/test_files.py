@@ -248,7 +248,7 @@ def test_a_folder_never_skips_what_might_be_rows(tmp_path, saved):
 
 @pytest.mark.parametrize("name", [name for name in WRITERS if name.lower().endswith("parquet")])
 def test_row_groups_too_large_to_decode_whole(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("crosstally.sources.files.parquet.MOST_ROWS", 10)
+    monkeypatch.setattr("crosstally.sources.files.row_groups._PIECE_ROWS", 10)
     WRITERS[name](messy(), path := tmp_path / name)
     assert ct.tally(path, "y", "yhat", by="fold") == ct.tally(messy(), "y", "yhat", by="fold")
 

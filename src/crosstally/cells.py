@@ -78,7 +78,8 @@ def with_columns(frame: pl.DataFrame, columns: Sequence[pl.Series]) -> pl.DataFr
 
 def concat(frames: Sequence[pl.DataFrame], names: Mapping[str, str]) -> pl.DataFrame:
     """Frames with the same roles end to end, each role in a type that suits all of them."""
-    if any(frame.schema != frames[0].schema for frame in frames):
+    kinds = frames[0].dtypes
+    if any(frame.dtypes != kinds for frame in frames):
         columns = []
         for role in frames[0].columns:
             name = repr(names.get(role, role))

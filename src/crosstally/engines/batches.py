@@ -42,7 +42,7 @@ class Column:
             dictionary = dictionary.cast(pl.Enum(dictionary.drop_nulls()))
         if codes.min() == -1:  # how pandas marks a missing value
             codes = codes.set(codes == -1, None)
-        return dictionary[codes].alias(codes.name)
+        return dictionary[codes.cast(pl.UInt32)].alias(codes.name)
 
     def plain(self) -> pl.Series:
         return self.decode(self.values)
@@ -57,6 +57,7 @@ class Column:
         return values.drop_nans() if values.dtype.is_float() else values
 
 
+# By role. A source that has counted some rows already adds `counts`, whether or not they were requested.
 Batch: TypeAlias = Mapping[str, Column]
 # One worker reads a part from start to end, so a lazy part is read in parallel with the others.
 Part: TypeAlias = Iterable[Batch]
@@ -68,6 +69,7 @@ class Counter:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._counted: list[pl.DataFrame] = []
+        self._unmerged = 0
         self._order: pl.Series | None = None
         self._spellings: dict[str, Spelling] = {}
         self._lock = threading.Lock()
@@ -87,12 +89,13 @@ class Counter:
             frame = _count_batch(batch, request)
             with self._lock:
                 self._note(batch, frame)
+                self._unmerged += frame.height if counted else 0
                 counted.append(frame)
                 # Merging when the new cells outnumber the merged ones keeps memory flat and time linear.
-                if len(counted) > 512 or sum(map(len, counted[1:])) > max(len(counted[0]), BATCH_ROWS):
-                    counted[:] = [merge(counted, request.names)]
+                if len(counted) > 512 or self._unmerged > max(len(counted[0]), BATCH_ROWS):
+                    counted[:], self._unmerged = [merge(counted, request.names)], 0
                     _check_classes(counted[0], request)
-            progress.advance(len(batch["actual"].values))
+            progress.advance(int(frame.get_column("rows").sum()))
 
     def _note(self, batch: Batch, frame: pl.DataFrame) -> None:
         for role, column in batch.items():

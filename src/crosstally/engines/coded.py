@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,6 +44,22 @@ def count(keys: Sequence[pl.Series], amounts: Mapping[str, pl.Series]) -> pl.Dat
         return None
 
 
+def count_codes(columns: Sequence[Array], sizes: Sequence[int]) -> tuple[tuple[Array, ...], Array]:
+    """Each cell's codes and rows, for one chunk of columns that are known to lie in `range(size)`."""
+    size, rows = math.prod(sizes), len(columns[0])
+    key = _packed((column.astype(np.min_scalar_type(size)) for column in columns), sizes)
+    keys, measures = _tabulate(range(0, rows, rows), lambda _: key, size, {})
+    return np.unravel_index(keys, sizes), measures["rows"]
+
+
+def _packed(codes: Iterator[Array], sizes: Sequence[int]) -> Array:
+    key = next(codes)
+    for size, own in zip(sizes[1:], codes, strict=True):
+        key *= size
+        key += own
+    return key
+
+
 def _count(axes: Sequence[Axis], amounts: Mapping[str, pl.Series]) -> pl.DataFrame:
     rows, sizes = len(axes[0].column), [axis.size for axis in axes]
     size = math.prod(sizes)
@@ -54,11 +70,7 @@ def _count(axes: Sequence[Axis], amounts: Mapping[str, pl.Series]) -> pl.DataFra
     starts = range(0, rows, _NARROW_CHUNK if size < 2**16 else _WIDE_CHUNK)
 
     def packed(start: int) -> Array:
-        key = axes[0].codes(start, starts.step, dtype)
-        for axis, radix in zip(axes[1:], sizes[1:], strict=True):
-            key *= dtype(radix)
-            key += axis.codes(start, starts.step, dtype)
-        return key
+        return _packed((axis.codes(start, starts.step, dtype) for axis in axes), sizes)
 
     keys, measures = _tabulate(starts, packed, size, amounts) if addressable else _sort(starts, packed, dtype)
     keys, columns = keys.astype(dtype, copy=False), []

@@ -76,22 +76,18 @@ def to_numpy(values: Any) -> Array:
 def from_arrow(values: Any, name: str, *, keep_order: bool = True) -> Column:
     import pyarrow as pa
 
-    if pa.types.is_dictionary(values.type):
-        chunks = (values.unify_dictionaries().chunks if hasattr(values, "chunks") else [values]) or [
-            pa.array([], values.type)
-        ]
-        codes = pa.chunked_array([chunk.indices for chunk in chunks])
-        dictionary = from_arrow(chunks[0].dictionary, name).plain()
-        return Column(_series(codes), dictionary, keep_order and values.type.ordered)
+    is_dictionary = pa.types.is_dictionary(values.type)
+    if isinstance(values, pa.ChunkedArray) and (is_dictionary or values.num_chunks == 1):
+        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    if is_dictionary:
+        dictionary = from_arrow(values.dictionary, name).plain()
+        return Column(pl.Series(values.indices), dictionary, keep_order and values.type.ordered)
     if isinstance(values.type, pa.BaseExtensionType):
         return _from_objects([None if value is None else str(value) for value in values.to_pylist()], name)
-    return _from_polars(_series(values), name)
-
-
-def _series(values: Any) -> pl.Series:
-    series = pl.from_arrow(values, rechunk=False)
+    # A Series made from chunks would copy them into one.
+    series = pl.from_arrow(values, rechunk=False) if isinstance(values, pa.ChunkedArray) else pl.Series(values)
     assert isinstance(series, pl.Series)
-    return series
+    return _from_polars(series, name)
 
 
 def _from_polars(values: pl.Series, name: str) -> Column:

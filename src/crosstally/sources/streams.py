@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -33,34 +34,45 @@ class ArrowStream(LocalSource):
 
         reader = pa.RecordBatchReader.from_stream(self._stream)
         names = reader.schema.names
-        places = {role: position(name, names) for role, name in request.column_names("a stream").items()}
-        return ([batch] for batch in arrow_batches(reader, reader.schema, places, keep_order=True))
+        columns = {role: names[position(name, names)] for role, name in request.column_names("a stream").items()}
+        return ([batch] for batch in arrow_batches(reader, reader.schema, columns, keep_order=True))
 
 
 def arrow_batches(
-    pieces: Iterable[Any], schema: Any, places: Mapping[str, int | str], *, keep_order: bool = False
+    pieces: Iterable[Any], schema: Any, names: Mapping[str, str], *, keep_order: bool = False
 ) -> Iterator[dict[str, Column]]:
-    """Arrow record batches of any size as batches that are worth counting, with the columns at `places`."""
+    """Arrow record batches of any size as at least one batch that is worth counting. `names` go by role."""
     import pyarrow as pa
 
-    wanted = list(dict.fromkeys(places.values()))
-    for gathered in _gather(piece.select(wanted) for piece in pieces):
-        table = pa.Table.from_batches(gathered).combine_chunks() if gathered else schema.empty_table().select(wanted)
-        columns = {
-            place: from_arrow(column, repr(name), keep_order=keep_order)
-            for place, name, column in zip(wanted, table.column_names, table.columns, strict=True)
-        }
-        yield {role: columns[place] for role, place in places.items()}
+    pieces = iter(pieces)
+    first = next(pieces, None)
+    pieces = itertools.chain([pa.RecordBatch.from_pylist([], schema) if first is None else first], pieces)
+    del first
+    for run in gathered((by_role(piece, names) for piece in pieces), BATCH_ROWS):
+        yield arrow_columns(run, names, keep_order=keep_order)
 
 
-def _gather(pieces: Iterable[Any]) -> Iterator[list[Any]]:
-    """Lists of pieces that make a batch each. With no pieces, one empty list."""
-    gathered: list[Any] = []
+def by_role(piece: Any, names: Mapping[str, str]) -> Any:
+    return piece.select(list(names.values())).rename_columns(list(names))
+
+
+def arrow_columns(pieces: Sequence[Any], names: Mapping[str, str], *, keep_order: bool = False) -> dict[str, Column]:
+    """Record batches end to end, with their dictionaries made one."""
+    import pyarrow as pa
+
+    table = pa.concat_batches(pieces) if len(pieces) > 1 else pieces[0]
+    columns = zip(table.column_names, table.columns, strict=True)
+    return {role: from_arrow(column, repr(names.get(role)), keep_order=keep_order) for role, column in columns}
+
+
+def gathered(pieces: Iterable[Any], rows: int) -> Iterator[list[Any]]:
+    """Runs of pieces with at least so many rows each, but for the last."""
+    run: list[Any] = []
     held = 0
     for piece in pieces:
-        if held >= BATCH_ROWS:
-            yield gathered
-            gathered, held = [], 0
-        gathered.append(piece)
-        held += len(piece)
-    yield gathered
+        run.append(piece)
+        if (held := held + len(piece)) >= rows:
+            yield run
+            run, held = [], 0
+    if run:
+        yield run

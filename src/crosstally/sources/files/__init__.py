@@ -7,22 +7,19 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from crosstally.cells import Cells
-from crosstally.engines.batches import Batch, Column, Counter, Part
+from crosstally.engines.batches import Counter, Part
 from crosstally.errors import CrosstallyError
 from crosstally.merging import added
 from crosstally.parallel import workers
 from crosstally.request import Request
 from crosstally.sources.base import LocalSource
 from crosstally.sources.files.paths import PathLike, expand
-from crosstally.sources.files.wanted import FROM_FOLDERS, Wanted
-
-T = TypeVar("T")
+from crosstally.sources.files.wanted import Wanted, folder_key, unreadable
 
 _BY_SUFFIX = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
@@ -54,13 +51,13 @@ class Files(LocalSource):
 
 
 def _format(path: Path) -> str:
-    if kind := _BY_SUFFIX.get(Path(path.name.lower().removesuffix(".gz")).suffix):
+    if kind := _BY_SUFFIX.get((path.with_suffix("") if path.suffix.lower() == ".gz" else path).suffix.lower()):
         return kind
     try:
         with path.open("rb") as file:
             start = file.read(8)
     except OSError as error:
-        raise _unreadable(path, error) from None
+        raise unreadable(path, error) from None
     if start.startswith(_WORKBOOK_STARTS):
         raise CrosstallyError(
             f"{str(path)!r} is a spreadsheet workbook or a zip archive. Save the sheet as CSV, or unzip it."
@@ -68,7 +65,7 @@ def _format(path: Path) -> str:
     return next((kind for magic, kind in _BY_START.items() if start.startswith(magic)), "delimited")
 
 
-def _parts(kind: str, paths: list[Path], request: Request) -> Iterator[Part]:
+def _parts(kind: str, paths: list[Path], request: Request) -> Iterable[Part]:
     files = [Wanted.of(path, request) for path in paths]
     reader = importlib.import_module(f"{__name__}.{kind}")
     alone = partial(_file_parts, reader.read)
@@ -81,31 +78,15 @@ def _parts(kind: str, paths: list[Path], request: Request) -> Iterator[Part]:
 
 
 def _file_parts(read: Callable[[Wanted], Iterator[Part]], file: Wanted) -> Iterator[Part]:
-    def completed(batch: Batch) -> Batch:
-        rows = len(next(iter(batch.values())).values)
-        return {role: batch.get(role) or _constant(file.optional[name], rows) for role, name in file.columns.items()}
+    def completed(part: Part) -> Part:
+        with file.explained():
+            for batch in part:
+                rows = len(next(iter(batch.values())).values)
+                yield {
+                    role: folder_key([file.optional[name]], pl.Series(np.zeros(rows, np.uint8)))
+                    for role, name in file.columns.items()
+                    if role not in batch
+                } | dict(batch)
 
-    for part in _explained(read(file), file.path):
-        yield map(completed, _explained(part, file.path))
-
-
-def _constant(value: str | None, rows: int) -> Column:
-    return Column(pl.Series(np.zeros(rows, np.uint8)), pl.Series([value], dtype=pl.String), spelling=FROM_FOLDERS)
-
-
-def _explained(items: Iterable[T], path: Path) -> Iterator[T]:
-    """Put the file's name on whatever goes wrong while it is read."""
-    import pyarrow as pa
-
-    try:
-        yield from items
-    except (OSError, pa.ArrowException, pl.exceptions.PolarsError) as error:
-        raise _unreadable(path, error) from None
-
-
-def _unreadable(path: Path, error: Exception) -> CrosstallyError:
-    cause = str(getattr(error, "strerror", None) or error).partition("\n")[0][:200].rstrip(".")
-    return CrosstallyError(
-        f"Cannot read {str(path)!r}: {cause!r}. It may be truncated, damaged, still being written, or not "
-        "in the format that its name says. Check it, and write it again."
-    )
+    with file.explained():
+        yield from map(completed, read(file))

@@ -1,18 +1,14 @@
-"""A delimited file's bytes, and the strict reading that names the line of a fault."""
+"""A delimited file's bytes, in blocks of whole records that can be parsed side by side."""
 
 from __future__ import annotations
 
-import atexit
 import codecs
 import csv
 import io
 import itertools
 import re
-import time
-import weakref
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,18 +18,10 @@ from crosstally.errors import CrosstallyError, plural
 from crosstally.sources.files.header import Header
 from crosstally.sources.files.wanted import Wanted
 
-BLOCK_BYTES = 1 << 21
+BLOCK_BYTES = 1 << 22
+_SMALLEST_BLOCK = 1 << 18
 _GZIP_MAGIC = b"\x1f\x8b"
-
-_in_use: weakref.WeakSet[Any] = weakref.WeakSet()
-
-
-@atexit.register
-def _let_arrow_finish() -> None:
-    """Arrow reads ahead on its own thread, which aborts the process if it calls into a Python that is ending."""
-    deadline = time.monotonic() + 0.5
-    while _in_use and time.monotonic() < deadline:
-        time.sleep(0.002)
+_QUOTE = b'"'
 
 
 @contextmanager
@@ -51,41 +39,64 @@ def opened(wanted: Wanted) -> Iterator[Any]:
         yield stream if codec == "utf-8" else pa.transcoding_input_stream(stream, codec, "utf-8")
 
 
-class Marks:
-    """Counts the quotes and lines that pass on their way to the parser."""
-
-    def __init__(self) -> None:
-        self.started, self._quotes, self._breaks, self._trailing = False, 0, 0, 0
-
-    def watch(self, stream: Any) -> Any:
-        _in_use.add(callback := partial(self._count))
-        return pa.TransformInputStream(stream, callback)
-
-    def _count(self, block: Any) -> Any:
-        data = np.frombuffer(block, np.uint8)
-        if len(data):
-            self.started = True
-            self._quotes += int(np.count_nonzero(data == ord('"')))
-            self._breaks += int(np.count_nonzero(data == ord("\n")))
-            tail = data[-64:].tobytes()
-            self._trailing = tail[len(tail.rstrip()) :].count(b"\n")
-        return block
-
-    def account_for(self, rows: int) -> bool:
-        """Arrow lets a stray quote swallow the rows after it. It has not if each line became a row."""
-        lines = self._breaks - self._trailing + 1
-        return not self._quotes or (self._quotes % 2 == 0 and lines == rows)
+def blocks(wanted: Wanted, header: Header) -> Iterator[bytes | memoryview]:
+    """The bytes after the header. Where quotes leave the ends of records in doubt, a strict reading finds them."""
+    done = yield from _regular_blocks(wanted, header)
+    if done is not None:
+        for block in strict_blocks(wanted, header):
+            if done < len(block):
+                yield block[done:]
+            done = max(done - len(block), 0)
 
 
-def audit(wanted: Wanted, header: Header) -> None:
+def _regular_blocks(wanted: Wanted, header: Header) -> Generator[memoryview, None, int | None]:
+    """Returns how many bytes it gave, unless that was all of them."""
+    # A small file still makes a block for each of a few workers.
+    size = min(max(wanted.path.stat().st_size // 4 + 1, _SMALLEST_BLOCK), BLOCK_BYTES)
+    with opened(wanted) as stream:
+        stream.read(header.size)
+        done, rest = 0, b""
+        while block := rest + (fresh := stream.read(size)):
+            end = _regular_end(block, header.separator, is_last=len(fresh) < size)
+            if not end:
+                return done
+            yield memoryview(block)[:end]
+            done, rest = done + end, block[end:]
+    return None
+
+
+def _regular_end(block: bytes, separator: str, *, is_last: bool) -> int:
+    """Where the block's last whole record ends. Zero if a quote stands anywhere but around a field, or doubled."""
+    end = len(block) if is_last else block.rfind(b"\n") + 1
+    if _QUOTE not in block:
+        return end
+    data = np.frombuffer(block, np.uint8)
+    quotes = (data[:end] == ord(_QUOTE)).nonzero()[0]
+    while len(quotes) % 2 and not is_last:  # that line break is inside a field
+        end = block.rfind(b"\n", 0, quotes[-1]) + 1
+        quotes = quotes[: quotes.searchsorted(end)]
+    may_touch = np.zeros(256, np.bool_)
+    may_touch[list(b'"\r\n' + separator.encode())] = True
+    # At either end of the block, "clip" finds the quote itself.
+    before, after = data.take(quotes[::2] - 1, mode="clip"), data.take(quotes[1::2] + 1, mode="clip")
+    return end if len(before) == len(after) and may_touch.take(before).all() and may_touch.take(after).all() else 0
+
+
+def strict_blocks(wanted: Wanted, header: Header) -> Iterator[bytes]:
     """Read the file slowly and strictly, and raise at its first fault."""
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * BLOCK_BYTES))
+    csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
     # Spaces after a closing quote are no fault.
     padding = re.compile(rf'" +(?=[{re.escape(header.separator)}\r\n]|$)')
+    held = io.StringIO(newline="")
+
+    def tidied(line: str) -> str:
+        held.write(line)
+        return padding.sub('"', line) if '" ' in line else line
+
     with opened(wanted) as stream:
-        lines = itertools.islice(io.TextIOWrapper(stream, "utf-8", "replace", newline=""), header.lines, None)
-        tidied = (padding.sub('"', line) if '" ' in line else line for line in lines)
-        reader, line = csv.reader(tidied, delimiter=header.separator, strict=True), header.lines + 1
+        lines = io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline="")
+        body = map(tidied, itertools.islice(lines, header.lines, None))
+        reader, line = csv.reader(body, delimiter=header.separator, strict=True), header.lines + 1
         try:
             for row in reader:
                 if len(row) != len(header.fields) and "".join(row).strip():
@@ -95,8 +106,12 @@ def audit(wanted: Wanted, header: Header) -> None:
                         f"that holds {header.separator!r}."
                     )
                 line = header.lines + reader.line_num + 1
+                if held.tell() >= BLOCK_BYTES:
+                    yield held.getvalue().encode(errors="surrogateescape")
+                    held = io.StringIO(newline="")
         except csv.Error:
             raise CrosstallyError(
                 f"Line {line} of {wanted.where} opens a quote that is not closed at the end of its field. "
                 'Close it, and write a quote inside a field as "".'
             ) from None
+    yield held.getvalue().encode(errors="surrogateescape")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from crosstally.engines.batches import Batch, Column, Part
+from crosstally.engines.batches import FEW_ROWS, Batch, Column, Part
 from crosstally.errors import CrosstallyError
-from crosstally.sources.files.csv_text import BLOCK_BYTES, Marks, audit, opened
+from crosstally.sources.files.csv_text import blocks, opened, strict_blocks
 from crosstally.sources.files.header import HEAD_BYTES, Header, encoding_error, find_header
 from crosstally.sources.files.wanted import Wanted
 from crosstally.spelling import Spelling
@@ -22,71 +24,55 @@ _EMPTY_FIELDS = [" " * spaces for spaces in range(4)]
 
 
 def read(wanted: Wanted) -> Iterator[Part]:
-    try:
+    with _decoding(wanted):
         with opened(wanted) as stream:
             header = find_header(stream.read(HEAD_BYTES), wanted)
-        # Parsing is serial, so all else is left to the worker that takes the part.
-        yield from (_batch(piece, header, wanted) for piece in _filled_pieces(wanted, header))
+        pending = blocks(wanted, header)
+        # The worker that takes a part parses it.
+        yield _batch(next(pending, b""), header, wanted)
+        yield from (_batch(block, header, wanted) for block in pending)
+
+
+@contextmanager
+def _decoding(wanted: Wanted) -> Iterator[None]:
+    try:
+        yield
     except UnicodeError:
         raise encoding_error(wanted) from None
 
 
-def _filled_pieces(wanted: Wanted, header: Header) -> Iterator[Any]:
+def _batch(block: bytes | memoryview, header: Header, wanted: Wanted) -> Iterator[Batch]:
+    try:
+        table = _without_blank_rows(block, header)
+    except pa.ArrowInvalid as error:
+        if "UTF8" in str(error):
+            raise encoding_error(wanted) from None
+        with _decoding(wanted):
+            for _ in strict_blocks(wanted, header):  # it knows the line
+                pass
+        raise
+    spelling, numbers = Spelling(decimal_comma=header.separator == ";"), wanted.request.numbers
+    batch = {role: _column(table[str(place)], spelling, role not in numbers) for role, place in header.places.items()}
+    _refuse_second_header(batch, header, wanted)
+    yield batch
+
+
+def _without_blank_rows(block: bytes | memoryview, header: Header) -> Any:
     """A row that is empty in the columns read is either blank, or a real row with nothing known."""
-    places, everything = sorted(set(header.places.values())), range(len(header.fields))
-    empty = rows = 0
-    for piece in _pieces(wanted, header, places, pa.string()):
-        filled = _without_empty_rows(piece)
-        empty, rows = empty + len(piece) - len(filled), rows + len(piece)
-        yield filled
-    blank = empty
-    if empty and len(places) < len(everything):
-        whole_rows = _pieces(wanted, header, everything, pa.binary())
-        blank = sum(len(piece) - len(_without_empty_rows(piece)) for piece in whole_rows)
-    if empty > blank or not rows:
-        yield pa.record_batch({str(place): pa.nulls(empty - blank, pa.string()) for place in places})
+    table = _parsed(block, header, set(header.places.values()), pa.string())
+    if not all(column.null_count for column in table.columns) or _filled(table).all():
+        return table
+    return table.filter(_filled(_parsed(block, header, range(len(header.fields)), pa.binary())).to_arrow())
 
 
-def _without_empty_rows(piece: Any) -> Any:
-    if not all(column.null_count for column in piece.columns):
-        return piece
-    return piece.filter(pl.DataFrame(piece).select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_arrow())
+def _filled(table: Any) -> pl.Series:
+    return functools.reduce(pl.Series.__or__, (pl.Series(column.is_valid()) for column in table.columns))
 
 
-def _batch(piece: Any, header: Header, wanted: Wanted) -> Iterator[Batch]:
-    spelling = Spelling(decimal_comma=header.separator == ";")
-    columns = {int(name): _column(piece.column(name), spelling) for name in piece.schema.names}
-    _refuse_second_header({header.fields[place]: column for place, column in columns.items()}, wanted)
-    yield {role: columns[place] for role, place in header.places.items()}
-
-
-def _column(texts: Any, spelling: Spelling) -> Column:
-    _, offsets, data = texts.buffers()
-    if len(texts) and not texts.null_count:
-        start, end = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
-        if end - start == len(texts):  # none is empty, so each is one byte, which is its own code
-            return Column(pl.Series(np.frombuffer(data, np.uint8)[start:end]), _ASCII, spelling=spelling)
-    return Column(pl.Series(texts), spelling=spelling)
-
-
-def _refuse_second_header(columns: dict[str, Column], wanted: Wanted) -> None:
-    """Files joined end to end would give a class named after each column."""
-    repeats = None
-    for name, column in columns.items():
-        code = ord(name) if len(name) == 1 and name.isascii() else 255
-        matches = column.values == (name if column.dictionary is None else code)
-        repeats = matches if repeats is None else repeats & matches
-        if not repeats.any():
-            return
-    raise CrosstallyError(
-        f"{wanted.where} repeats its header among the rows. Remove the repeats, or pass the parts as separate files."
-    )
-
-
-def _pieces(wanted: Wanted, header: Header, places: Sequence[int], kind: Any) -> Iterator[Any]:
-    """Record batches whose columns are named by their places."""
+def _parsed(block: bytes | memoryview, header: Header, places: Iterable[int], kind: Any) -> Any:
+    """A table whose columns are named by their places."""
     every_name, names = list(map(str, range(len(header.fields)))), list(map(str, places))
-    reading = pyarrow.csv.ReadOptions(column_names=every_name, block_size=BLOCK_BYTES, use_threads=False)
+    reading = pyarrow.csv.ReadOptions(column_names=every_name, block_size=len(block) + 2, use_threads=False)
     parsing = pyarrow.csv.ParseOptions(
         delimiter=header.separator,
         newlines_in_values=True,
@@ -98,18 +84,34 @@ def _pieces(wanted: Wanted, header: Header, places: Sequence[int], kind: Any) ->
         strings_can_be_null=True,
         null_values=_EMPTY_FIELDS,
     )
-    marks, rows = Marks(), 0
-    with opened(wanted) as stream:
-        stream.read(header.size)
-        try:
-            for piece in pyarrow.csv.open_csv(marks.watch(stream), reading, parsing, converting):
-                rows += len(piece)
-                yield piece
-        except pa.ArrowInvalid as error:
-            if "UTF8" in str(error):
-                raise encoding_error(wanted) from None
-            if marks.started:  # or else there is a header and no more, which Arrow calls an error
-                audit(wanted, header)
-                raise
-    if not marks.account_for(rows):
-        audit(wanted, header)
+    # Arrow calls no bytes at all an error.
+    return pyarrow.csv.read_csv(pa.BufferReader(block or b"\n"), reading, parsing, converting)
+
+
+def _column(chunks: Any, spelling: Spelling, is_key: bool) -> Column:
+    texts = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+    if not is_key or len(texts) <= FEW_ROWS:
+        return Column(pl.Series(texts), spelling=spelling)
+    _, offsets, data = texts.buffers()
+    start, end = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
+    if end - start == len(texts) and not texts.null_count:  # each is one byte, which is its own code
+        return Column(pl.Series(np.frombuffer(data, np.uint8)[start:end]), _ASCII, spelling=spelling)
+    coded = texts.dictionary_encode()
+    return Column(pl.Series(coded.indices), pl.Series(coded.dictionary), spelling=spelling)
+
+
+def _refuse_second_header(batch: Batch, header: Header, wanted: Wanted) -> None:
+    """Files joined end to end would give a class named after each column."""
+    repeats = None
+    for role, column in batch.items():
+        name: str | int = header.fields[header.places[role]]
+        if column.dictionary is not None:
+            if not len(found := (column.dictionary == name).to_numpy().nonzero()[0]):
+                return
+            name = int(found[0])
+        repeats = column.values == name if repeats is None else repeats & (column.values == name)
+        if not repeats.any():
+            return
+    raise CrosstallyError(
+        f"{wanted.where} repeats its header among the rows. Remove the repeats, or pass the parts as separate files."
+    )

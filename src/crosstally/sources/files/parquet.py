@@ -1,9 +1,10 @@
-"""Parquet, with text read as codes straight from its dictionary pages."""
+"""Parquet: which of two readers suits a file, and the one that is a Polars scan."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -14,7 +15,7 @@ from crosstally.engines.batches import BATCH_ROWS, Column, Part
 from crosstally.errors import CrosstallyError
 from crosstally.sources.columns import to_column
 from crosstally.sources.files import row_groups
-from crosstally.sources.files.wanted import FROM_FOLDERS, Wanted
+from crosstally.sources.files.wanted import Wanted, folder_key
 from crosstally.sources.streams import stream
 
 # Up to this many rows are held at once: a row group, or a run of small files.
@@ -24,13 +25,16 @@ _FILE = "\0file"
 
 
 def read(wanted: Wanted) -> Iterator[Part]:
-    metadata = _metadata(wanted)
-    if metadata.num_rows > MOST_ROWS * metadata.num_row_groups:
-        yield from row_groups.read(wanted, metadata)
-        return
-    scan = _Scan([wanted])
-    for frame in [scan.plan.collect()] if metadata.num_rows <= BATCH_ROWS else stream(scan.plan):
-        yield [scan.batch(frame)]
+    with _opened(wanted) as reader:
+        metadata, schema, paths = reader.metadata, reader.schema_arrow, reader.column_paths
+    columns = wanted.among(schema.names)
+    # Polars decodes numbers faster, but it spells text out, takes longer to start, and holds a row group whole.
+    has_text = any(not pa.types.is_primitive(schema.field(name).type) for name in columns.values())
+    if metadata.num_rows and (has_text or not BATCH_ROWS < metadata.num_rows <= MOST_ROWS * metadata.num_row_groups):
+        yield from row_groups.read(wanted, metadata, columns, paths)
+    else:
+        scan = _Scan([wanted])
+        yield from ([scan.batch(frame)] for frame in stream(scan.plan))
 
 
 def read_many(files: Sequence[Wanted], alone: Callable[[Wanted], Iterator[Part]]) -> Iterator[Part]:
@@ -38,8 +42,8 @@ def read_many(files: Sequence[Wanted], alone: Callable[[Wanted], Iterator[Part]]
     start = 0
     while start < len(files):
         length = 1
-        with suppress(OSError, pa.ArrowException):  # `alone` explains it
-            length = int(max(1, min(_MOST_FILES, BATCH_ROWS // max(_metadata(files[start]).num_rows, 1))))
+        with suppress(OSError, pa.ArrowException), _opened(files[start]) as reader:  # `alone` explains a fault
+            length = int(max(1, min(_MOST_FILES, BATCH_ROWS // max(reader.metadata.num_rows, 1))))
         run, start = files[start : start + length], start + length
         yield from [_together(run, alone)] if len(run) > 1 else alone(run[0])
 
@@ -55,12 +59,12 @@ def _together(run: Sequence[Wanted], alone: Callable[[Wanted], Iterator[Part]]) 
     yield from [batch] if batch else (batch for file in run for part in alone(file) for batch in part)
 
 
-def _metadata(wanted: Wanted) -> pq.FileMetaData:
-    with wanted.path.open("rb") as file:
-        metadata = pq.read_metadata(file)
-    if tallyfile.METADATA_KEY.encode() in (metadata.metadata or {}):
+def _opened(wanted: Wanted) -> closing[Any]:
+    reader = pq.ParquetReader()
+    reader.open(str(wanted.path))
+    if tallyfile.METADATA_KEY.encode() in (reader.metadata.metadata or {}):
         raise CrosstallyError(f"{wanted.where} is a saved tally, not rows. Pass it with no column names.")
-    return metadata
+    return closing(reader)
 
 
 class _Scan:
@@ -95,8 +99,7 @@ class _Scan:
             if role in self.in_folders and not self._keyed:
                 continue
             if role in self.in_folders:
-                values = pl.Series([folders[name] for folders in self._folders.values()], dtype=pl.String)
-                batch[role] = Column(frame[_FILE].to_physical(), values, spelling=FROM_FOLDERS)
+                batch[role] = folder_key([keys[name] for keys in self._folders.values()], frame[_FILE].to_physical())
             elif role in self._categories:
                 batch[role] = Column(frame[role].to_physical(), self._categories[role].to_series())
             else:

@@ -46,7 +46,7 @@ def _expand(source: str) -> list[Path]:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    entries = sorted(folder.iterdir())
+    entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     if any(entry.name in ("_delta_log", ".hoodie") for entry in entries):
         raise CrosstallyError(
             f"{str(folder)!r} is a versioned table, whose files include deleted rows. "
@@ -54,13 +54,14 @@ def _walk(folder: Path) -> Iterator[Path]:
         )
     for entry in entries:
         if not _is_hidden(entry.name):
-            yield from _walk(entry) if entry.is_dir() else _data([entry])
+            yield from _walk(folder / entry.name) if entry.is_dir() else _data([folder / entry.name])
 
 
 def _matches(pattern: Path) -> list[Path]:
     """An extension or a folder that a pattern spells out is wanted even if it is not usual."""
     matches = [Path(match) for match in sorted(glob.glob(str(pattern), recursive=True))]  # noqa: PTH207
-    matches = [m for m in matches if not any(_is_hidden(part) for part in m.parts if part not in pattern.parts)]
+    spelled_out = set(pattern.parts)
+    matches = [match for match in matches if not any(map(_is_hidden, set(match.parts) - spelled_out))]
     any_kind = not pattern.suffix or glob.has_magic(pattern.suffix)
     files = (file for m in matches for file in (_walk(m) if m.is_dir() else _data([m]) if any_kind else [m]))
     return list(dict.fromkeys(files))  # `**` matches a folder and the files in it

@@ -1,32 +1,69 @@
-"""Parquet with very large row groups. Polars decodes a row group whole, and Arrow can stop between pages."""
+"""Parquet through Arrow, which hands over the codes of dictionary pages as they are, and can stop between pages."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import closing
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
-from crosstally.engines.batches import Batch, Part
+from crosstally.engines import coded
+from crosstally.engines.batches import BATCH_ROWS, Part
+from crosstally.parallel import workers
 from crosstally.sources.files.wanted import Wanted
-from crosstally.sources.streams import arrow_batches
+from crosstally.sources.streams import arrow_columns, by_role, gathered
 
+# At most this many rows are decoded at a time.
 _PIECE_ROWS = 1 << 18
 _BUFFER_BYTES = 1 << 20
+# A row group is counted by itself if it has this many rows for each cell that it could have.
+_ROWS_A_CELL = 32
 
 
-def read(wanted: Wanted, metadata: Any) -> Iterator[Part]:
-    columns = wanted.among(metadata.schema.to_arrow_schema().names)
-    return (_batches(wanted, metadata, group, columns) for group in range(metadata.num_row_groups))
+def read(wanted: Wanted, metadata: Any, columns: Mapping[str, str], paths: list[list[str]]) -> Iterator[Part]:
+    """A part for each run of row groups. `paths` name the file's leaf columns."""
+    leaves = [leaf for leaf, path in enumerate(paths) if path[0] in columns.values()]
+    groups = range(metadata.num_row_groups)
+    rows = min(max(metadata.num_rows // (4 * workers()), _PIECE_ROWS), 2 * BATCH_ROWS)
+    length = max(rows * len(groups) // metadata.num_rows, 1)
+    for start in groups[::length]:
+        pieces = _pieces(wanted, metadata, groups[start : start + length], leaves)
+        yield _batches(pieces, columns, wanted)
 
 
-def _batches(wanted: Wanted, metadata: Any, group: int, columns: dict[str, str]) -> Iterator[Batch]:
-    names = list(dict.fromkeys(columns.values()))
-    chunks = map(metadata.row_group(group).column, range(metadata.num_columns))
-    # Text is read as the dictionary codes that the file holds, which DELTA-encoded pages rule out.
-    coded = [c.path_in_schema for c in chunks if c.path_in_schema in names and "DELTA" not in str(c.encodings)]
-    with pq.ParquetFile(
-        wanted.path, metadata=metadata, read_dictionary=coded, buffer_size=_BUFFER_BYTES, pre_buffer=False
-    ) as file:
-        pieces = file.iter_batches(_PIECE_ROWS, [group], names, use_threads=False)
-        yield from arrow_batches(pieces, file.schema_arrow, columns)
+def _pieces(wanted: Wanted, metadata: Any, groups: range, leaves: list[int]) -> Iterator[Any]:
+    # DELTA-encoded pages cannot be read as a dictionary.
+    chunks = list(map(metadata.row_group, groups))
+    as_codes = [leaf for leaf in leaves if not any("DELTA" in str(chunk.column(leaf).encodings) for chunk in chunks)]
+    with closing(pq.ParquetReader()) as reader:
+        path = str(wanted.path)
+        reader.open(path, metadata=metadata, read_dictionary=as_codes, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+        # A piece ends with its row group, so a size that is no multiple of theirs would leave scraps.
+        rows = max(chunks[0].num_rows, 1)
+        yield from reader.iter_batches(_PIECE_ROWS // rows * rows or _PIECE_ROWS, groups, leaves, use_threads=False)
+
+
+def _batches(pieces: Iterator[Any], columns: Mapping[str, str], wanted: Wanted) -> Part:
+    pieces = (by_role(piece, columns) for piece in pieces)
+    if not wanted.request.numbers and wanted.request.options.engine is None:
+        pieces = map(_condensed, pieces)
+    for _, alike in itertools.groupby(pieces, lambda piece: piece.num_columns):
+        yield from (arrow_columns(run, columns) for run in gathered(alike, BATCH_ROWS // 4))
+
+
+def _condensed(piece: Any) -> Any:
+    """A row for each cell, with its `counts`. Each row group has its own dictionaries, and rows are slow to recode."""
+    keys = piece.columns
+    if not all(isinstance(key, pa.DictionaryArray) and not key.null_count for key in keys):
+        return piece
+    dictionaries = [key.dictionary for key in keys]
+    sizes = list(map(len, dictionaries))
+    if not 0 < math.prod(sizes) * _ROWS_A_CELL <= len(piece):
+        return piece
+    codes, counts = coded.count_codes([key.indices.to_numpy() for key in keys], sizes)
+    cells = [pa.DictionaryArray.from_arrays(own, d, safe=False) for own, d in zip(codes, dictionaries, strict=True)]
+    return pa.RecordBatch.from_arrays([*cells, pa.array(counts)], [*piece.schema.names, "counts"])
