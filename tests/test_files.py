@@ -246,11 +246,43 @@ def test_a_folder_never_skips_what_might_be_rows(tmp_path, saved):
         cells(tmp_path)
 
 
+@pytest.mark.parametrize("by", [None, "region", "fold"])
 @pytest.mark.parametrize("name", [name for name in WRITERS if name.lower().endswith("parquet")])
-def test_row_groups_too_large_to_decode_whole(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("crosstally.sources.files.row_groups._PIECE_ROWS", 10)
-    WRITERS[name](messy(), path := tmp_path / name)
-    assert ct.tally(path, "y", "yhat", by="fold") == ct.tally(messy(), "y", "yhat", by="fold")
+def test_row_groups_in_pieces(name, by, tmp_path, monkeypatch):
+    monkeypatch.setattr("crosstally.sources.files.row_groups._PIECE_ROWS", 100)
+    monkeypatch.setattr("crosstally.sources.files.row_groups._ROWS_A_CELL", 1)
+    frame = pl.concat([messy().drop_nulls(), messy()])  # only pieces with no nulls are counted by themselves
+    (folder := tmp_path / "day=7").mkdir()
+    WRITERS[name](frame, folder / name)
+    keys = ["day", *filter(None, [by])]
+    assert ct.tally(folder, "y", "yhat", by=keys) == ct.tally(frame.with_columns(day=7), "y", "yhat", by=keys)
+
+
+def test_many_batches_of_parquet_numbers(tmp_path):
+    frame = pl.concat([messy(seed=seed).select("flag", "fold") for seed in range(4)] * 1500).sort("fold")
+    frame.write_parquet(path := tmp_path / "rows.parquet", row_group_size=300_000)
+    assert ct.tally(path, "flag", "fold") == ct.tally(frame, "flag", "fold", engine="polars")
+
+
+NOTES = ["a", "", '"b, c"', '"two\nlines"', '"\n"', '"say ""hi"""', '"9,9,9\n9,9,9"', '""', "x" * 90]
+IRREGULAR_NOTES = ['5" disk', '"spaced" ']
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_csv_cut_into_blocks_anywhere(seed, saved, monkeypatch):
+    draw = random.Random(seed)
+    for name in ("BLOCK_BYTES", "_SMALLEST_BLOCK"):
+        monkeypatch.setattr(f"crosstally.sources.files.csv_text.{name}", 7 + seed * 5)
+    monkeypatch.setattr("crosstally.sources.files.delimited.FEW_ROWS", seed % 2 * 1000)
+    labels = draw.choice([["a", "b"], ["a", "bee", "c\nd", None]])
+    rows = [(draw.choice(labels), draw.choice(labels)) for _ in range(150)]
+    notes = draw.choices(NOTES, k=100) + draw.choices(NOTES + IRREGULAR_NOTES * (seed % 3), k=50)
+    quoted = [[f'"{label}"' if label else "" for label in row] for row in rows]
+    lines = [f"{n},{y},{notes[n]},{p}" for n, (y, p) in enumerate(quoted)]
+    lines.insert(draw.randrange(150), draw.choice(["", ",,,", " "]))
+    end = draw.choice(["\n", "\r\n", "\r"])
+    path = saved(end.join(["id,y,note,yhat", *lines]) + end * draw.randrange(2))
+    assert ct.tally(path, "y", "yhat") == ct.tally(*zip(*rows, strict=True))
 
 
 def test_many_batches_of_parquet(tmp_path):

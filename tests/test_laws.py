@@ -114,6 +114,12 @@ COLUMNS = {
     "one below": lambda seed: _drawn(range(4), seed=seed).scatter(300_001 + seed, -1),
     "wraps in int8": lambda seed: _drawn([126, 127], pl.Int8, seed).scatter(300_001 + seed, -128),
     "one sparse outlier": lambda seed: _drawn([7, 10**15, 10**17], seed=seed).scatter(300_001 + seed, 8),
+    "an outlier where nulls go": lambda seed: _drawn([0, 1, None], seed=seed).scatter(300_001 + seed, 2),
+    "wraps within the guess": lambda seed: _drawn([-120, 127], pl.Int8, seed).scatter(300_001 + seed, -128),
+    "sparse ids with a long tail": lambda seed: _drawn([n**3 for n in range(3000)] + [-(10**9)] * 90_000, seed=seed),
+    "sparse int32": lambda seed: _drawn([-(10**9), 5, 10**9], pl.Int32, seed),
+    "sparse dates": lambda seed: _drawn([datetime.date(year, 1, 1) for year in (1900, 2026)], seed=seed),
+    "float32 and nulls": lambda seed: _drawn([2.0**24, 2.0**24 - 1, None], pl.Float32, seed),
     "sorted": lambda seed: _drawn(range(300), seed=seed).sort(),
     "booleans": lambda seed: _drawn([True, False], seed=seed),
     "booleans and nulls": lambda seed: _drawn([True, False, None], seed=seed),
@@ -141,6 +147,16 @@ def test_tuned_path_equals_a_plain_group_by(column, options):
     ours = ct.tally(frame, "actual", "predicted", **options).to_polars()
     expected = frame.fill_nan(None).group_by(keys).agg(**sums).sort(keys, nulls_last=True)
     assert_frame_equal(ours, expected.select(ours.columns))
+
+
+@pytest.mark.parametrize("labels", [["cat", "dog", None, math.nan], [1, True, 1.0, 300, None]], ids=str)
+def test_objects_counted_by_address_equal_their_values(labels):
+    y, p = (np.array(labels, object)[np.random.default_rng(n).integers(len(labels), size=50_000)] for n in (1, 2))
+    p[2] = "".join(["c", "at"]) if "cat" in labels else int("300")  # an equal value at another address
+    assert ct.tally(y, p) == ct.tally(list(y), list(p))
+    y[40_002] = 5 if "cat" in labels else "cat"
+    with pytest.raises(ct.CrosstallyError, match="mixes"):
+        ct.tally(y, p)
 
 
 def test_calls_from_several_threads_at_once():

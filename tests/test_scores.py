@@ -1,6 +1,7 @@
 """Metrics from scores equal scikit-learn's, under heavy ties and weights, on every engine."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -15,7 +16,7 @@ from sklearn.calibration import calibration_curve
 
 import crosstally as ct
 from crosstally.metrics import METRICS
-from crosstally.scores import local
+from crosstally.scores import local, spill
 from crosstally.sqlgen.dialects import DIALECTS
 
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")
@@ -176,16 +177,54 @@ def test_every_database_equals_scikit_learn(warehouse, case):
         )
 
 
-@pytest.mark.parametrize("call", ["auc", "partial auc", "ovr", "ovo", "micro ap", "log loss"])
-def test_files_too_large_for_memory(call, tmp_path, monkeypatch):
+@pytest.mark.parametrize("options", [{}, {"by": "fold"}, {"by": "fold", "sample_weight": "w"}], ids=str)
+@pytest.mark.parametrize("call", ["auc", "partial auc", "ovr", "ovo", "ap", "micro ap"])
+def test_files_too_large_for_memory(call, options, tmp_path, monkeypatch):
     monkeypatch.setattr(local, "MEMORY_SCORES", 150)
+    monkeypatch.setattr(spill, "_ROWS_A_SAMPLE", 10)
+    monkeypatch.setattr(spill, "_SAMPLES_A_BAND", 12)
     monkeypatch.setattr("tempfile.tempdir", str(scratch := tmp_path / "scratch"))
     scratch.mkdir()
     for number, part in enumerate(three_classes().iter_slices(100)):
         part.write_csv(tmp_path / f"{number}.csv", null_value="NA" if call == "auc" else "")
-    options = {"by": "fold", "sample_weight": "w", "missing": "drop", "output": "polars"}
-    same_table(CALLS[call](tmp_path, **options), CALLS[call](three_classes(), **options))
+    ours, expected = (CALLS[call](t, missing="drop", output="polars", **options) for t in (tmp_path, three_classes()))
+    (same_table if options else close)(ours, expected)
     assert not list(scratch.iterdir())
+
+
+@given(scored([TIED, ANY_REAL]), st.integers(1, 4), st.sampled_from([None, 0.3]))
+def test_ranking_on_disk_equals_scikit_learn(monkeypatch, case, samples, max_fpr):
+    y, s, w = case
+    for module, name, value in ((local, "MEMORY_SCORES", 0), (local, "_PIECE_ROWS", 7), (spill, "_ROWS_A_SAMPLE", 2)):
+        monkeypatch.setattr(module, name, value)
+    monkeypatch.setattr(spill, "_SAMPLES_A_BAND", samples)
+    rows = pl.LazyFrame({"y": y, "s": s, "w": w})
+    for name, options in (("roc_auc_score", {"max_fpr": max_fpr}), ("average_precision_score", {})):
+        ours = getattr(ct, name)(rows, "y", "s", sample_weight=None if w is None else "w", **options)
+        close(ours, getattr(sk, name)(y, s, sample_weight=w, **options))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        ct.roc_curve,
+        functools.partial(ct.precision_recall_curve, drop_intermediate=True),
+        functools.partial(ct.threshold_table, metrics=["f1", "mcc", "kappa_linear"]),
+        functools.partial(ct.best_threshold, require="precision>=0.45"),
+        functools.partial(ct.best_threshold, costs={"fp": 3, "fn": 1}),
+        functools.partial(ct.calibration_table, strategy="quantile"),
+    ],
+)
+def test_each_groups_curve_is_that_of_its_rows(call):
+    frame, options = messy(), {"sample_weight": "w", "output": "polars"}
+    grouped = call(frame, "flag", "score", by="fold", **options)
+    for (fold,), rows in frame.group_by("fold"):
+        same_table(grouped.filter(fold=fold).drop("fold"), call(rows, "flag", "score", **options))
+
+
+def test_a_third_class_late_in_an_array_is_refused():
+    with pytest.raises(ct.CrosstallyError, match="there are 3 classes"):
+        ct.roc_auc_score([1, 2] * 2000 + [3], np.linspace(0, 1, 4001))
 
 
 @pytest.mark.parametrize("call", ["log loss", "top k", "thresholds", "bins", "ovo"])

@@ -1,4 +1,5 @@
 import datetime
+import itertools
 import json
 import os
 import pickle
@@ -133,3 +134,12 @@ def test_notebook_display():
     assert "&lt;b&gt;" in shown
     assert "<b>" not in shown
     assert "Tally of 0 rows" in ct.tally([], [])._repr_html_()
+
+
+@pytest.mark.parametrize("negative", [-1, 0, 2])
+def test_a_thresholded_day_with_no_negative_rows(negative, tmp_path):
+    days = [([1, 1], [0.9, 0.1]), ([1], [0.2]), ([1, negative], [0.3, 0.4])]
+    options = {"threshold": 0.5, "pos_label": 1}
+    (ct.tally(*days[0], **options) + ct.tally(*days[1], **options)).save(path := tmp_path / "early.tally.parquet")
+    whole = ct.tally(*(list(itertools.chain(*column)) for column in zip(*days, strict=True)), **options)
+    assert ct.Tally.load(path) + ct.tally(*days[2], **options) == whole

@@ -27,6 +27,8 @@ class Cells:
     names: Mapping[str, str]  # role -> what results and messages call it
     order: pl.Series | None = None  # the declared order of the classes
     spelled: bool = False  # the labels were read from a file that has no types
+    # A threshold met no negative row, so this stands in for their class until other counts show it.
+    assumed_negative: int | None = None
 
     @property
     def by(self) -> tuple[str, ...]:

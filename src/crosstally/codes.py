@@ -25,7 +25,11 @@ def factorize(keys: Array, size: int) -> tuple[Array, Array]:
     seen = np.zeros(size, np.bool_)
     seen[keys] = True
     distinct = seen.nonzero()[0]
-    return distinct, keys if len(distinct) == size else (seen.cumsum() - 1)[keys]
+    if len(distinct) == size:
+        return distinct, keys
+    places = np.empty(size, np.intp)
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places.take(keys)
 
 
 def encode(column: pl.Series) -> tuple[pl.Series, Array]:
@@ -39,7 +43,7 @@ def encode(column: pl.Series) -> tuple[pl.Series, Array]:
             # Both ends occur, so a range of two needs no search.
             distinct, places = (np.arange(2), offsets) if high - low == 1 else factorize(offsets, high - low + 1)
             return pl.Series(column.name, (distinct + low).astype(values.dtype)), places
-    if isinstance(dtype, pl.Null):
+    if isinstance(dtype, pl.Null) or column.is_empty():
         return column.clear(), np.zeros(len(column), np.intp)
     if (
         len(column) <= _FEW_VALUES
@@ -71,14 +75,14 @@ def _encode_few(column: pl.Series) -> tuple[pl.Series, Array]:
 def take(values: pl.Series, places: Array) -> pl.Series:
     """The inverse of `encode`."""
     if len(places) and places.max() == len(values):
-        values = values.extend_constant(None, 1)
+        values = pl.concat([values, values.clear(1)])
     return values[places.astype(np.uint32)]
 
 
 def encode_rows(columns: Sequence[pl.Series], height: int) -> tuple[list[pl.Series], Array]:
     """The sorted distinct combinations of `columns`, nulls last, and each row's place among them."""
     distinct: list[pl.Series] = []
-    places = np.zeros(height, np.intp)
+    places = np.zeros(0 if columns else height, np.intp)
     for column in columns:
         values, codes = encode(column)
         radix = len(values) + column.has_nulls()
@@ -87,7 +91,7 @@ def encode_rows(columns: Sequence[pl.Series], height: int) -> tuple[list[pl.Seri
         else:
             keys, places = np.arange(radix), codes
         earlier, own = np.divmod(keys, max(radix, 1))
-        distinct = [*(kept[earlier] for kept in distinct), take(values, own)]
+        distinct = [*(take(kept, earlier) for kept in distinct), take(values, own)]
     return distinct, places
 
 

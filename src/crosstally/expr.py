@@ -100,7 +100,7 @@ class _Rows:
     def evaluate(self, metric: Metric, scope: str, sums: list[pl.Expr], zero_division: float) -> pl.Expr:
         """The classes become the items of a list, so each sum is computed once however often it is read."""
         tp, support, predicted = map(pl.element().struct.field, ("tp", "support", "predicted"))
-        counts = Counts(PolarsAlgebra(), tp, predicted - tp, support - tp, tn=pl.lit(0.0))
+        counts = Counts(PolarsAlgebra(zero_division), tp, predicted - tp, support - tp, tn=pl.lit(0.0))
         value = pl.concat_list(sums).list.agg(metric.at(scope, counts, zero_division))
         return pl.when(self._usable()).then(value).alias(metric.name)
 

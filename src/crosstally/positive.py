@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -10,6 +12,7 @@ from crosstally import dtypes, spelling
 from crosstally.cells import Cells
 from crosstally.errors import CrosstallyError, listing
 from crosstally.labels import like, settled
+from crosstally.relabel import relabelled
 from crosstally.request import Request
 
 
@@ -58,7 +61,8 @@ def decided(cells: Cells, request: Request) -> Cells:
     classes, actual = dtypes.cast(classes, positive.dtype), dtypes.cast(actual, positive.dtype)
     negative = classes.filter(classes != positive)
     if negative.is_empty() and dtypes.is_number(positive.dtype) and positive[0] in (0, 1):
-        negative = pl.Series([1 - positive[0]]).cast(positive.dtype)
+        cells = replace(cells, assumed_negative=1 - int(positive[0]))
+        negative = pl.Series([cells.assumed_negative]).cast(positive.dtype)
     reached = [cells.frame[role] for role in request.predictions]
     if negative.is_empty() and not all(column.all() for column in reached):
         raise CrosstallyError(
@@ -68,3 +72,17 @@ def decided(cells: Cells, request: Request) -> Cells:
     choices = pl.concat([positive if negative.is_empty() else negative, positive])
     predictions = [choices.gather(column.cast(pl.UInt32)).alias(column.name) for column in reached]
     return cells.with_columns([actual, *predictions])
+
+
+def with_one_negative(parts: Sequence[Cells]) -> Sequence[Cells]:
+    """A day with no negative rows had to assume their class: 0, say, where other days show that it is -1."""
+    assumed = {part.assumed_negative for part in parts} - {None}
+    known = [part.frame["actual"] for part in parts if part.assumed_negative is None]
+    if len(assumed) != 1 or not all(dtypes.is_number(column.dtype) for column in known):
+        return parts
+    (stand_in,) = assumed
+    negatives = {label for column in known for label in column.unique()} - {None, not stand_in}
+    if len(negatives) != 1:
+        return parts
+    renamed = {stand_in: negatives.pop()}
+    return [part if part.assumed_negative is None else relabelled(part, renamed, ["predicted"]) for part in parts]

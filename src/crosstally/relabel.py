@@ -34,7 +34,7 @@ def relabelled(cells: Cells, mapping: Mapping[Any, Any] | Callable[[Any], Any], 
             order = pl.concat([renamed, *kept] if roles[0] == "actual" else [*kept, renamed]).unique(
                 maintain_order=True
             )
-    return replace(cells.with_columns(columns), order=order).merged()
+    return replace(cells.with_columns(columns), order=order, assumed_negative=None).merged()
 
 
 def _series(values: list[Any]) -> pl.Series:

@@ -43,6 +43,8 @@ class Request:
     columns: Mapping[str, Any]  # role -> a column name, an array or a Polars expression
     names: Mapping[str, str]  # role -> what results and messages call it
     options: Options
+    # Squared weights are a third of a weighted count's work, and only intervals and tallies read them.
+    squares: bool = True
 
     @cached_property
     def by(self) -> tuple[str, ...]:

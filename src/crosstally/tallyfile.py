@@ -33,6 +33,7 @@ def save(cells: Cells, path: str | os.PathLike[str]) -> None:
     order = None if cells.order is None else cells.order.cast(pl.String).to_list()
     described = {"version": FORMAT_VERSION, "by": cells.by, "order": order, "spelled": cells.spelled}
     described["columns"] = [cells.names["actual"], cells.names["predicted"]]
+    described["assumed_negative"] = cells.assumed_negative
     buffer = io.BytesIO()
     frame.write_parquet(buffer, metadata={METADATA_KEY: json.dumps(described)})
     write_atomically(path, buffer.getbuffer())
@@ -79,4 +80,4 @@ def _cells(content: bytes, name: str) -> Cells:
     if order is not None and not dtypes.is_text(frame["actual"].dtype):
         order = order == "true" if frame["actual"].dtype == pl.Boolean else order.cast(frame["actual"].dtype)
     names = roles | dict(zip(COLUMNS[:2], described["columns"], strict=True))
-    return Cells(frame, names, order, described["spelled"])
+    return Cells(frame, names, order, described["spelled"], described.get("assumed_negative"))

@@ -67,9 +67,14 @@ class Slots:
             return np.bincount(self.actual, minlength=len(self.code)) > 0
         return np.asarray(self.matrix.reported[self.code])
 
+    @cached_property
+    def shown(self) -> Array:
+        """The reported slots."""
+        return self.reported.nonzero()[0]
+
     def totals(self, values: Array) -> Array:
         """For each slot, the sum of `values` over its group."""
-        return np.add.reduceat(values, self.starts, axis=-1)[..., self.group]
+        return np.add.reduceat(values, self.starts, axis=-1).take(self.group, axis=-1)
 
     def outcomes(self, amounts: Array) -> dict[str, Array]:
         """The sums of an amount for each cell, as floats, in which products of counts cannot overflow."""

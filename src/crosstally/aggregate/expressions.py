@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -18,14 +19,17 @@ _AS_WRITTEN = pl.QueryOptFlags.none()
 _PARALLEL_FROM = 10_000
 
 
+@dataclass(frozen=True)
 class PolarsAlgebra:
     """Each class is a row, and undefined is NaN."""
+
+    zero_division: float
 
     def total(self, term: pl.Expr) -> pl.Expr:
         return term.sum()
 
     def mean(self, term: pl.Expr) -> pl.Expr:
-        return term.fill_nan(None).mean().fill_null(np.nan)
+        return term.fill_nan(None).mean().fill_null(np.nan) if np.isnan(self.zero_division) else term.mean()
 
     def first_defined(self, term: pl.Expr, otherwise: pl.Expr | float) -> pl.Expr:
         return term.fill_nan(otherwise)
@@ -43,7 +47,7 @@ def _expressions(
     metrics: tuple[Metric, ...], scope: str, zero_division: float, weighted: bool
 ) -> tuple[list[pl.Expr], set[str]]:
     """Each metric's expression, and the terms that they read."""
-    counts = Counts(PolarsAlgebra(), *(pl.col(name) for name in (*OUTCOMES, *ORDINAL_TERMS)))
+    counts = Counts(PolarsAlgebra(zero_division), *(pl.col(name) for name in (*OUTCOMES, *ORDINAL_TERMS)))
     values = [metric.at(scope, counts, zero_division).alias(metric.name) for metric in metrics]
     typed = [v.cast(pl.Int64) if m.counts_rows and not weighted else v for m, v in zip(metrics, values, strict=True)]
     return typed, {name for value in values for name in value.meta.root_names()}
@@ -58,11 +62,11 @@ class Scorer:
 
     def classes(self) -> list[pl.Series]:
         """The per-class metrics, with a row for each reported slot."""
-        return self._run("class", self._of_kind("class"), self.slots.reported)
+        return self._run("class", self._of_kind("class"), self.slots.shown)
 
     def average(self, how: str) -> list[pl.Series]:
         """The per-class metrics averaged over the reported slots, with a row for each group."""
-        return self._run(how, self._of_kind("class"), self.slots.reported)
+        return self._run(how, self._of_kind("class"), self.slots.shown)
 
     def matrices(self) -> list[pl.Series]:
         """The whole-matrix metrics, which `labels` does not narrow, with a row for each group."""
@@ -72,10 +76,9 @@ class Scorer:
         """Metrics of both kinds, with a row for each reported slot."""
         slots = self.slots
         if slots.matrix.groups != 1 or slots.matrix.options.labels == "actual":
-            return self.classes() + [take(column, slots.group[slots.reported]) for column in self.matrices()]
+            return self.classes() + [take(column, slots.group[slots.shown]) for column in self.matrices()]
         # One plan will do: the reported classes come first, and a whole-matrix value spreads over them.
-        reported = np.count_nonzero(slots.reported)
-        return [column.slice(0, reported) for column in self._run("class", self.metrics, slice(None))]
+        return [column.slice(0, len(slots.shown)) for column in self._run("class", self.metrics, slice(None))]
 
     def _of_kind(self, kind: str) -> list[Metric]:
         return [metric for metric in self.metrics if metric.kind == kind]

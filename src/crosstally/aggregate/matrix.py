@@ -33,7 +33,7 @@ class Matrix:
     actual: Array
     predictions: list[Array]  # one for each model
     count: Array  # rows, or their weight
-    count_sq: Array  # the sum of the squared weights
+    count_sq: Array  # the sum of the squared weights, where intervals were asked for
 
     @classmethod
     def of(cls, cells: Cells, options: Options, *, binary: bool = False) -> Matrix:
@@ -59,8 +59,8 @@ class Matrix:
             classes, codes = _led_by(first, dtypes.cast(classes, first.dtype), codes)
         keys, group = encode_rows([frame.get_column(role) for role in by_roles(len(cells.by))], frame.height)
         actual, *predictions = codes.reshape(len(roles), frame.height)
-        measures = ("weight", "weight_sq") if cells.weighted else ("rows", "rows")
-        count, count_sq = (frame.get_column(name).to_numpy() for name in measures)
+        count = frame.get_column("weight" if cells.weighted else "rows").to_numpy()
+        count_sq = frame.get_column("weight_sq").to_numpy() if "weight_sq" in frame.columns else count
         listed = 0 if first is None else len(first)
         return cls(options, cells.by, keys, classes, listed, left_out, group, actual, predictions, count, count_sq)
 

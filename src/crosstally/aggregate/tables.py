@@ -34,11 +34,11 @@ def scores(matrix: Matrix, layout: Layout, bounds: Bounds | None = None) -> pl.D
     if not layout.per_class:
         return pl.DataFrame([*matrix.key_columns(every_group), *values(matrix, layout)])
     scorer, averages = Scorer(slots := Slots.of(matrix), layout.metrics), layout.averages
-    group, code = slots.group[slots.reported], slots.code[slots.reported]
+    group, code = slots.group[slots.shown], slots.code[slots.shown]
     if averages:
         columns = [pl.concat(parts) for parts in zip(scorer.classes(), *map(scorer.average, averages), strict=True)]
         scope = np.repeat(np.arange(len(averages) + 1), [len(code)] + [matrix.groups] * len(averages))
-        columns.append(pl.Series("scope", ["class", *averages])[scope])
+        columns.append(take(pl.Series("scope", ["class", *averages]), scope))
         group = np.concatenate([group, np.tile(every_group, len(averages))])
         code = np.append(code, np.full(matrix.groups * len(averages), len(matrix.classes)))
         columns += [take(column, group) for column in scorer.matrices()]
@@ -53,37 +53,44 @@ def scores(matrix: Matrix, layout: Layout, bounds: Bounds | None = None) -> pl.D
 
 def long_cells(matrix: Matrix, share_of: str | None = None) -> pl.DataFrame:
     """`*by, actual, predicted, count` for the cells that occur, sorted, and a `share` if asked for."""
-    slots, radix = Slots.of(matrix), len(matrix.classes) + 1
-    keys, cell = factorize(slots.actual * radix + matrix.predicted, len(slots.code) * radix)
-    count, one = np.zeros(len(keys), matrix.count.dtype), np.empty(len(keys), np.intp)
-    np.add.at(count, cell, matrix.count)
-    one[cell] = np.arange(len(cell))
-    # Of the entries that make up a cell, any one gives its group and classes.
-    kept = slots.reported[slots.actual[one]] & (
-        slots.reported[slots.predicted[one]] | (matrix.predicted[one] == radix - 1)
-    )
-    one, count = one[kept], count[kept]
-    columns = [
-        *matrix.key_columns(matrix.group[one]),
-        matrix.names[matrix.actual[one]].alias("actual"),
-        take(matrix.names, matrix.predicted[one]).alias("predicted"),
-        pl.Series("count", count),
-    ]
-    if share_of:
-        whole = _whole(slots, share_of)[one]
-        columns.append(pl.Series("share", quotient(count, whole, matrix.options.zero_division)))
-    return pl.DataFrame(columns)
+    slots = Slots.of(matrix)
+    return _cell_table(slots, *_reported_cells(slots), share_of)
 
 
 def top_confusions(matrix: Matrix, n: int) -> pl.DataFrame:
-    keys = [pl.nth(position) for position in range(len(matrix.by))]
-    place = pl.int_range(pl.len())
-    return (
-        long_cells(matrix, "true")
-        .filter(pl.col("actual").ne_missing(pl.col("predicted")), pl.col("count") > 0)
-        .sort(*keys, -pl.col("count"), nulls_last=True, maintain_order=True)
-        .filter((place.over(keys) if keys else place) < n)
-    )
+    """Each group's `n` largest mistakes. Equals stay in the order of their classes."""
+    entry, count = _reported_cells(slots := Slots.of(matrix))
+    wrong = ((matrix.actual[entry] != matrix.predicted[entry]) & (count > 0)).nonzero()[0]
+    ranked = wrong[np.lexsort((-count[wrong], matrix.group[entry[wrong]]))]
+    group = matrix.group[entry[ranked]]
+    top = ranked[np.arange(len(group)) - group.searchsorted(group) < n]
+    return _cell_table(slots, entry[top], count[top], "true")
+
+
+def _reported_cells(slots: Slots) -> tuple[Array, Array]:
+    """For each cell in order, its count and one of the entries that make it up, which gives its group and classes."""
+    matrix, radix = slots.matrix, len(slots.matrix.classes) + 1
+    keys, cell = factorize(slots.actual * radix + matrix.predicted, len(slots.code) * radix)
+    count, entry = np.zeros(len(keys), matrix.count.dtype), np.empty(len(keys), np.intp)
+    np.add.at(count, cell, matrix.count)
+    entry[cell] = np.arange(len(cell))
+    has_column = slots.reported[slots.predicted[entry]] | (matrix.predicted[entry] == radix - 1)
+    kept = slots.reported[slots.actual[entry]] & has_column
+    return entry[kept], count[kept]
+
+
+def _cell_table(slots: Slots, entry: Array, count: Array, share_of: str | None) -> pl.DataFrame:
+    matrix = slots.matrix
+    columns = [
+        *matrix.key_columns(matrix.group[entry]),
+        take(matrix.names, matrix.actual[entry]).alias("actual"),
+        take(matrix.names, matrix.predicted[entry]).alias("predicted"),
+        pl.Series("count", count),
+    ]
+    if share_of:
+        whole = _whole(slots, share_of)[entry]
+        columns.append(pl.Series("share", quotient(count, whole, matrix.options.zero_division)))
+    return pl.DataFrame(columns)
 
 
 def dense(matrix: Matrix, normalised: bool | str) -> Array:

@@ -96,7 +96,9 @@ class Call:
 
     def matrix(self, *, binary: bool = False) -> Matrix:
         """The matrix to score, which has rows unless it is grouped."""
-        matrix = Matrix.of(self.cells(), self.options, binary=binary)
+        is_lean = "weight" in self.request.columns and self.options.ci is None
+        call = replace(self, request=replace(self.request, squares=False)) if is_lean else self
+        matrix = Matrix.of(call.cells(), self.options, binary=binary)
         if not self.dry and not self.request.by:
             matrix.require_rows()
         return matrix

@@ -11,6 +11,7 @@ import polars as pl
 from crosstally import dtypes
 from crosstally.api.call import Call, Named, column_name, several
 from crosstally.counts import Tally
+from crosstally.engines.batches import FEW_ROWS
 from crosstally.errors import CrosstallyError, listing
 from crosstally.options import Spelled
 from crosstally.scores.backend import Backend
@@ -96,7 +97,11 @@ def _by_position(call: Call, width: int, default: Default) -> tuple[Call, list[A
         raise CrosstallyError("Beside a table, pass score columns by name, or as a mapping from class to column.")
     actual = to_column(request.columns["actual"], name)  # an iterator can be read only once
     call = replace(call, request=replace(request, columns={**request.columns, "actual": actual}))
-    classes = pl.Series(options.listed, strict=False) if options.listed else actual.distinct()
+    classes = pl.Series(options.listed, strict=False) if options.listed else actual.slice(0, FEW_ROWS).distinct()
+    # Once two classes are seen for one score, the scan itself refuses a third, unless its rows may be left out.
+    is_settled = options.listed or (width == 1 and len(classes) == 2 and options.missing == "error")
+    if not is_settled:
+        classes = actual.distinct()
     classes = classes.cast(pl.String) if dtypes.is_text(classes.dtype) else classes
     if width > 1 and options.listed and not classes.is_sorted():
         raise CrosstallyError(

@@ -105,5 +105,6 @@ class Axis:
         values = pl.Series(self.column.name, codes.astype(wide) + wide(self.low) if self.low else codes)
         if self.column.has_nulls():
             values = values.set(pl.Series(codes == self.span), None)
-        values = values.cast(self.numbers.dtype, wrap_numerical=True)  # the subtraction may have wrapped too
+        # In a narrow type, the subtraction of `low` may have wrapped around too.
+        values = values.cast(self.numbers.dtype, wrap_numerical=bool(self.low))
         return values.cat.to(dtype) if isinstance(dtype, pl.Enum | pl.Categorical) else values.cast(dtype)

@@ -12,6 +12,7 @@ import polars as pl
 
 from crosstally import dtypes, labels, limits, progress, spelling
 from crosstally.cells import Cells, checked_measures, merge, not_numbers_message, with_columns
+from crosstally.codes import encode
 from crosstally.engines import coded, polars
 from crosstally.errors import CrosstallyError
 from crosstally.parallel import for_each
@@ -52,8 +53,11 @@ class Column:
 
     def distinct(self) -> pl.Series:
         """The values that occur and are not missing."""
-        cells = coded.count([self.values.alias("value")], {}) if len(self.values) > FEW_ROWS else None
-        values = self.decode(self.values.unique() if cells is None else cells["value"]).drop_nulls()
+        values = self.values
+        if len(values) > FEW_ROWS:
+            cells = coded.count([values.alias("value")], {}, squares=False)
+            values = values.unique() if cells is None else cells["value"]
+        values, _ = encode(self.decode(values))
         return values.drop_nans() if values.dtype.is_float() else values
 
 
@@ -141,7 +145,7 @@ def _group(keys: list[pl.Series], amounts: Mapping[str, pl.Series], request: Req
     engine = request.options.engine
     if engine is None and len(keys[0]) <= FEW_ROWS and not amounts:
         return pl.DataFrame([*keys, pl.Series("rows", np.ones(len(keys[0]), np.int64))])
-    if engine is None and (cells := coded.count(keys, amounts)) is not None:
+    if engine is None and (cells := coded.count(keys, amounts, request.squares)) is not None:
         return cells
     rows = pl.DataFrame([*keys, *amounts.values()])
     if rows.height > 100 * _SAMPLE:
@@ -149,8 +153,8 @@ def _group(keys: list[pl.Series], amounts: Mapping[str, pl.Series], request: Req
     if engine == "duckdb":
         from crosstally.engines import duckdb
 
-        return duckdb.count(rows, request.keys)
-    return polars.count(rows, request.keys)
+        return duckdb.count(rows, request)
+    return polars.count(rows, request)
 
 
 def _refuse_early(rows: pl.DataFrame, request: Request) -> None:

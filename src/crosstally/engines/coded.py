@@ -29,12 +29,13 @@ _MAX_TABLE = 1 << 23
 _Counted: TypeAlias = tuple[Array, dict[str, Array]]
 
 
-def count(keys: Sequence[pl.Series], amounts: Mapping[str, pl.Series]) -> pl.DataFrame | None:
+def count(keys: Sequence[pl.Series], amounts: Mapping[str, pl.Series], squares: bool) -> pl.DataFrame | None:
     """The cells, or None if these keys are not codes. `amounts` may hold `weight` and `counts`."""
     if not len(keys[0]) or not all(is_codable(key.dtype) for key in keys):
         return None
     if not amounts and len(keys) == 2 and all(isinstance(k.dtype, pl.Boolean) and not k.has_nulls() for k in keys):
         return _count_bits(*keys)
+    amounts = {**amounts, "weight_sq": amounts["weight"]} if squares and "weight" in amounts else amounts
     try:
         try:
             return _count([Axis.of(key, guess=True) for key in keys], amounts)
@@ -87,7 +88,7 @@ def _tabulate(starts: range, packed: Callable[[int], Array], size: int, amounts:
     once = "counts" not in amounts
     # A batch has fewer than 2**32 rows, and a narrow table stays in the cache.
     kinds: dict[str, type] = {"rows": np.uint32 if once else np.int64}
-    kinds |= dict.fromkeys(("weight", "weight_sq") if "weight" in amounts else (), np.float64)
+    kinds |= {name: np.float64 for name in ("weight", "weight_sq") if name in amounts}
     # Two one-byte keys read as one uint16 halve the additions.
     in_pairs = once and size < 256 and starts.stop > 512 * size
 
@@ -147,8 +148,9 @@ def _added_by_rows(amounts: Mapping[str, pl.Series], start: int, length: int) ->
     added = {"rows": usable("counts", np.int64)} if "counts" in amounts else {}
     if "weight" in amounts:
         weight = usable("weight", np.float64)
-        total = weight * added["rows"] if added else weight
-        added |= {"weight": total, "weight_sq": total * weight}
+        added["weight"] = weight * added["rows"] if added else weight
+    if "weight_sq" in amounts:
+        added["weight_sq"] = added["weight"] * weight
     return added
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +22,13 @@ def connect(database: Path | str = ":memory:", **settings: Any) -> Any:
     return connection
 
 
-def count(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+def count(rows: pl.DataFrame, request: Request) -> pl.DataFrame:
     roles = {role: role for role in rows.columns}
-    scan = Scan(Request(roles, roles, Options()), Origin(("batch",)), DIALECTS["duckdb"])
+    scan = Scan(Request(roles, roles, Options(), request.squares), Origin(("batch",)), DIALECTS["duckdb"])
     with connect() as connection:
         connection.register("batch", pl.DataFrame([_portable(column) for column in rows]).to_arrow())
         cells: pl.DataFrame = connection.sql(scan.text(scan.cells())).pl().rename({ROWS: "rows"})
-    return cells.with_columns(_restored(cells[key], rows[key]) for key in keys)
+    return cells.with_columns(_restored(cells[key], rows[key]) for key in request.keys)
 
 
 def _portable(column: pl.Series) -> pl.Series:

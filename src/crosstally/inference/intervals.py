@@ -32,12 +32,12 @@ def _bounds(
     """Bounds for `values`, whose rows are the reported classes and then each average's groups."""
     slots = scorer.slots
     intervals = _Intervals(Sensitivity(slots, scorer.terms), scorer.terms, normal_quantile(level))
-    classes, groups = int(slots.reported.sum()), slots.matrix.groups
+    classes, groups = len(slots.shown), slots.matrix.groups
     bounds: dict[str, pl.Series] = {}
     for metric in (metric for metric in scorer.metrics if not metric.counts_rows):
         value = values[metric.name].to_numpy()
         if metric.kind == "matrix":
-            group = np.concatenate([slots.group[slots.reported], np.tile(np.arange(groups), len(averages))])
+            group = np.concatenate([slots.group[slots.shown], np.tile(np.arange(groups), len(averages))])
             of_group = np.full(groups, np.nan)
             of_group[group] = value
             ends = intervals.of_groups(metric, "matrix", of_group)[:, group]
@@ -65,12 +65,12 @@ class _Intervals:
 
     def of_classes(self, metric: Metric, value: Array) -> Array:
         if metric.proportion:
-            return self._wilson(metric)[:, self.slots.reported]
+            return self._wilson(metric)[:, self.slots.shown]
         if metric.function_of:
             base, function = metric.function_of
             return np.asarray(function(self.of_classes(METRICS[base], value)))
         down, up = class_margins([self.model], metric, self.z)
-        return np.stack([value - down[self.slots.reported], value + up[self.slots.reported]])
+        return np.stack([value - down[self.slots.shown], value + up[self.slots.shown]])
 
     def of_groups(self, metric: Metric, scope: str, value: Array) -> Array:
         if metric.proportion and scope == "matrix":

@@ -33,13 +33,13 @@ def _compare(slots: Slots, target: Target, z: float) -> pl.DataFrame:
     scorers = [Scorer(slots.model(position), [metric]) for position in (0, 1)]
     models = [Sensitivity(scorer.slots, scorer.terms) for scorer in scorers]
     if metric.kind == "class" and target.scope in ("each", "class"):
-        shown = matrix.names[slots.code[slots.reported]]
+        shown = matrix.names[slots.code[slots.shown]]
         chosen = target.selects(shown).to_numpy()
         if len(shown) and not chosen.any():
             raise CrosstallyError(f"{target.text!r} names no class. The classes are {listing(shown.unique().sort())}.")
         a, b = (scorer.classes()[0].filter(chosen) for scorer in scorers)
-        down, up = (reach[slots.reported][chosen] for reach in class_margins(models, metric, z))
-        group = slots.group[slots.reported][chosen]
+        down, up = (reach[slots.shown][chosen] for reach in class_margins(models, metric, z))
+        group = slots.group[slots.shown][chosen]
         name = "class[" + shown.filter(chosen).cast(pl.String) + f"].{metric.name}"
     else:
         scope = "matrix" if metric.kind == "matrix" else str(target.scope)

@@ -64,7 +64,8 @@ def label(column: pl.Series) -> pl.Series:
         column = column.cast(pl.String).str.to_titlecase()
     elif not (dtypes.is_text(column.dtype) or dtypes.is_number(column.dtype)):
         column = pl.Series([None if value is None else str(value) for value in column], dtype=pl.String)
-    return visible(column.cast(pl.String).fill_null(MISSING))
+    texts = column.cast(pl.String)
+    return visible(texts.set(texts.is_null(), MISSING) if texts.has_nulls() else texts)
 
 
 def number(column: pl.Series, digits: int, sign: str = "") -> pl.Series:

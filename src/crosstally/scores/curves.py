@@ -143,7 +143,8 @@ class Sweep:
     def _from_nothing(self) -> Sweep:
         """With a first row in each group for a threshold that no score reaches."""
         groups = np.arange(self.survey.groups)
-        pairs = zip((self.group, self.threshold, self.tp, self.fp), (groups, [np.inf], [0], [0]), strict=True)
+        firsts = map(np.asarray, (groups, [np.inf], [0], [0]))
+        pairs = zip((self.group, self.threshold, self.tp, self.fp), firsts, strict=True)
         if len(groups) == 1:
             return Sweep(self.survey, *(np.concatenate([first, values]) for values, first in pairs))
         return Sweep(self.survey, *(np.insert(values, self._bounds[:-1], first) for values, first in pairs))

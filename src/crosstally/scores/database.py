@@ -55,7 +55,7 @@ class DatabaseScores:
     def _fetch(self, task: Task, query: Callable[[ScoreQueries], Node]) -> pl.DataFrame:
         if task.request.options.ignore_case:
             raise CrosstallyError("A database compares labels as their column does. Apply LOWER() in a query instead.")
-        with self._source.scanning(task.request) as (session, scan):
+        with self._source.scanning(replace(task.request, squares=False)) as (session, scan):
             return measured(session.fetch(scan, query(ScoreQueries(scan, task))), task.request)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -16,11 +16,12 @@ from crosstally.codes import Array, encode_rows
 from crosstally.engines.batches import Batch, Part, numbers
 from crosstally.errors import CrosstallyError
 from crosstally.parallel import for_each
-from crosstally.scores import terms as formulas
 from crosstally.scores.backend import Ranking, Steps
-from crosstally.scores.memory import NumpyRows, Rows
+from crosstally.scores.memory import Rows
+from crosstally.scores.pieces import Piece
 from crosstally.scores.spill import Spill
 from crosstally.scores.task import SCORED, Bins, Survey, Task
+from crosstally.scores.terms import RowTerm
 from crosstally.sources.base import LocalSource
 from crosstally.sources.frames import Arrays
 from crosstally.spelling import Spelling
@@ -31,37 +32,18 @@ _MOST_PIECES = 64
 MEMORY_SCORES = 24_000_000
 
 
-@dataclass(frozen=True)
-class _Piece:
-    """Some rows, each with the number of its cell."""
-
-    cells: pl.DataFrame
-    cell: Array
-    scores: list[Array]
-    weight: Array | None
-    repeats: Array | None
-
-
 class LocalScores:
     def __init__(self, source: LocalSource) -> None:
         self._source = source
 
-    def sums(self, task: Task, terms: Mapping[str, formulas.RowTerm], bins: Bins | None = None) -> Survey:
+    def sums(self, task: Task, terms: Mapping[str, RowTerm], bins: Bins | None = None) -> Survey:
         reader, lock = _Reader(task, bins), threading.Lock()
         frames: list[pl.DataFrame] = []
 
-        def add(piece: _Piece) -> None:
-            scores = [score.astype(np.float64, copy=False) for score in piece.scores]
-            code = piece.cells["code"].to_numpy().astype(np.int32)[piece.cell]
-            epsilon = float(np.finfo(piece.scores[0].dtype).eps)
-            row = formulas.Row(NumpyRows(), scores, code, _own_scores(scores, code) if terms else None, epsilon)
-            sums = {}
-            with np.errstate(invalid="ignore"):  # rows with no score have cells of their own
-                for name, term in terms.items():
-                    values = term(row) if piece.weight is None else term(row) * piece.weight
-                    sums[name] = _cell_sums(piece.cell, values, piece.cells.height)
+        def add(piece: Piece) -> None:
+            summed = piece.summed(terms)
             with lock:
-                frames.append(piece.cells.hstack([pl.Series(name, values) for name, values in sums.items()]))
+                frames.append(summed)
                 if len(frames) > _MOST_PIECES:
                     frames[:] = [_merged(frames, task)]
 
@@ -71,21 +53,21 @@ class LocalScores:
     def ranked(self, task: Task, ranking: Ranking) -> tuple[Survey, dict[str, Array]]:
         limit = np.inf if isinstance(self._source, Arrays) else MEMORY_SCORES
         with Spill() as spill:
-            survey, pieces = self._collect(task, spill, 0 if task.request.options.engine == "duckdb" else limit)
-            return survey, spill.ranked(survey, ranking) if spill.used else _rows(survey, pieces).ranked(ranking)
+            survey, pieces = self._collect(task, spill, limit)
+            return survey, spill.ranked(survey, ranking) if spill.runs else _rows(survey, pieces).ranked(ranking)
 
     def steps(self, task: Task) -> tuple[Survey, Steps]:
         survey, pieces = self._collect(task, Spill(), np.inf)
         return survey, _rows(survey, pieces).steps()
 
-    def _collect(self, task: Task, spill: Spill, limit: float) -> tuple[Survey, list[tuple[int, _Piece]]]:
+    def _collect(self, task: Task, spill: Spill, limit: float) -> tuple[Survey, list[tuple[int, Piece]]]:
         """Every piece with the number of its first cell, or none once they have gone to `spill`."""
         reader, lock = _Reader(task, None), threading.Lock()
         frames: list[pl.DataFrame] = []
-        held: list[tuple[int, _Piece]] = []
+        held: list[tuple[int, Piece]] = []
         cells = scores = 0
 
-        def add(piece: _Piece) -> None:
+        def add(piece: Piece) -> None:
             nonlocal cells, scores
             with lock:
                 held.append((cells, replace(piece, cell=piece.cell.astype(np.min_scalar_type(piece.cells.height)))))
@@ -93,7 +75,7 @@ class LocalScores:
                 cells, scores = cells + piece.cells.height, scores + len(piece.cell) * task.width
                 leaving = [held.pop() for _ in range(len(held))] if scores > limit else []
             for first, left in leaving:
-                spill.write(left.cell.astype(np.int64) + first, left.scores, left.weight)
+                spill.write(first, left)
 
         reader.read(self._source, add)
         return reader.survey(frames), held
@@ -106,7 +88,7 @@ class _Reader:
         self._task, self._request, self._bins = task, task.request, bins
         self._spellings: dict[str, Spelling] = {}
 
-    def read(self, source: LocalSource, use: Callable[[_Piece], object]) -> None:
+    def read(self, source: LocalSource, use: Callable[[Piece], object]) -> None:
         def cut(part: Part) -> None:
             for batch in part:
                 for_each(lambda rows: use(self._piece(rows)), _slices(batch))
@@ -119,7 +101,7 @@ class _Reader:
         frame = spelling.typed(cell_frames.concat(frames, request.names), self._spellings, request)
         return self._task.survey(Cells(frame, request.names, spelled="actual" in self._spellings))
 
-    def _piece(self, batch: Batch) -> _Piece:
+    def _piece(self, batch: Batch) -> Piece:
         request = self._request
         self._spellings.update({role: column.spelling for role, column in batch.items() if column.spelling})
         values = {role: numbers(batch[role], role, request).to_numpy() for role in request.numbers}
@@ -142,14 +124,14 @@ class _Reader:
         size = len(distinct[0])
         columns = {c.name: batch[c.name].decode(c) if c.name in roles else c for c in distinct}
         columns.setdefault(SCORED, pl.Series(np.ones(size, np.bool_)))
-        columns["rows"] = pl.Series(_cell_sums(cell, repeats, size).astype(np.int64))
+        columns["rows"] = pl.Series(_rows_in_cells(cell, repeats, size))
         if weight is not None:
             if invalid := np.count_nonzero(~((weight >= 0) & (weight < np.inf))):
                 raise CrosstallyError(cell_frames.invalid_measures_message(request.names, f"{invalid:,} or more rows"))
             columns["weight"] = pl.Series(codes.sums(cell, weight, size))
         columns["code"] = pl.Series(self._task.codes(columns["actual"], untyped=bool(batch["actual"].spelling)))
         columns |= dict(zip(("low", "high"), _ranges(scores, ends, cell, size), strict=True))
-        return _Piece(pl.DataFrame(columns), cell, scores, weight, repeats)
+        return Piece(pl.DataFrame(columns), cell, scores, weight, repeats)
 
 
 def _merged(frames: list[pl.DataFrame], task: Task) -> pl.DataFrame:
@@ -165,13 +147,11 @@ def _slices(batch: Batch) -> Iterator[Batch]:
         yield {role: column.slice(start, _PIECE_ROWS) for role, column in batch.items()}
 
 
-def _cell_sums(cell: Array, values: Array | None, size: int) -> Array:
-    """None counts the rows. With two cells, each addition by place would wait for the one before it."""
-    if size == 2 and values is None:
-        return np.array([len(cell) - (second := np.count_nonzero(cell)), second])
-    if size == 2 and values is not None and np.isfinite(total := values.sum()):
-        return np.array([total - (in_second := (values * cell.astype(np.bool_)).sum()), in_second])
-    return np.bincount(cell, minlength=size) if values is None else codes.sums(cell, values, size)
+def _rows_in_cells(cell: Array, repeats: Array | None, size: int) -> Array:
+    if repeats is not None:
+        return codes.sums(cell, repeats, size).astype(np.int64)
+    # With two cells, each addition by place would wait for the one before it.
+    return np.array([len(cell) - (second := cell.sum()), second]) if size == 2 else np.bincount(cell, minlength=size)
 
 
 def _ranges(scores: list[Array], ends: Array, cell: Array, size: int) -> tuple[pl.Series, pl.Series]:
@@ -184,35 +164,11 @@ def _ranges(scores: list[Array], ends: Array, cell: Array, size: int) -> tuple[p
     return pl.Series(low), pl.Series(high)
 
 
-def _own_scores(scores: list[Array], code: Array) -> Array:
-    if len(scores) == 1:
-        # The score itself for code 0, and 1 - score for code 1, without a branch.
-        return np.asarray(scores[0] * (1 - 2 * code) + code)
-    return np.asarray(np.stack(scores)[np.minimum(code, len(scores) - 1), np.arange(len(code))])
+def _rows(survey: Survey, pieces: list[tuple[int, Piece]]) -> Rows:
+    parts: list[Rows] = []
 
+    def add(first: int, piece: Piece) -> None:
+        parts.append(Rows.of(survey, first, piece.cell, piece.scores, piece.weight, piece.repeats))
 
-def _rows(survey: Survey, pieces: list[tuple[int, _Piece]]) -> Rows:
-    """The pieces end to end, without the rows of cells that the survey left out or that have no score."""
-    width, cells = survey.task.width, sum(piece.cells.height for _, piece in pieces)
-    # Cells that were left out get a code past the last.
-    code, group = np.full(cells, width + 1, np.min_scalar_type(width + 1)), np.zeros(cells, np.int32)
-    scored = survey.scored
-    places = survey.frame["cell"].to_numpy()[scored]
-    code[places], group[places] = survey.code[scored], survey.group[scored]
-
-    def joined(values: Callable[[int, _Piece], Array]) -> Array:
-        parts: list[Array] = [np.empty(0)] * len(pieces)
-        for_each(lambda place: parts.__setitem__(place, values(*pieces[place])), range(len(pieces)))
-        return np.concatenate(parts)
-
-    own = joined(lambda first, piece: code[first:].take(piece.cell))
-    kept = own <= width if len(places) < cells else slice(None)
-    sample = pieces[0][1]
-    return Rows(
-        survey.groups,
-        joined(lambda first, piece: group[first:].take(piece.cell))[kept] if survey.groups > 1 else None,
-        own[kept],
-        [np.concatenate([piece.scores[place] for _, piece in pieces])[kept] for place in range(width)],
-        None if sample.weight is None else np.concatenate([piece.weight for _, piece in pieces])[kept],
-        None if sample.repeats is None else np.concatenate([piece.repeats for _, piece in pieces])[kept],
-    )
+    for_each(lambda numbered: add(*numbered), pieces)
+    return Rows.joined(parts)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from crosstally import limits
-from crosstally.codes import Array, quotient
+from crosstally.codes import Array, quotient, sums
 from crosstally.parallel import for_each
 from crosstally.scores import sorting
 from crosstally.scores.backend import Ranking, Steps
 from crosstally.scores.sorting import CHUNK, Sorted
+from crosstally.scores.task import Survey
 from crosstally.scores.terms import Standing
 
 
@@ -41,16 +44,41 @@ class Rows:
     weight: Array | None
     repeats: Array | None = None  # how many rows each stands for, where a database has counted them already
 
+    @classmethod
+    def of(
+        cls, survey: Survey, first: int, cell: Array, scores: list[Array], weight: Array | None, repeats: Array | None
+    ) -> Rows:
+        """A piece's rows, but for those that the survey left out. Its cells are numbered from `first`."""
+        of_cell = survey.scanned
+        code, width = of_cell.code[first:].take(cell), survey.task.width
+        kept = code <= width if of_cell.has_gaps else slice(None)
+        group = of_cell.group[first:].take(cell)[kept] if survey.groups > 1 else None
+        weight, repeats = (None if values is None else values[kept] for values in (weight, repeats))
+        return cls(survey.groups, group, code[kept], [score[kept] for score in scores], weight, repeats)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Rows]) -> Rows:
+        def whole(name: str) -> Any:
+            return None if getattr(parts[0], name) is None else np.concatenate([getattr(p, name) for p in parts])
+
+        if len(parts) == 1:
+            return parts[0]
+        scores = [np.concatenate(column) for column in zip(*(part.scores for part in parts), strict=True)]
+        return cls(parts[0].groups, whole("group"), whole("code"), scores, whole("weight"), whole("repeats"))
+
+    @property
+    def amount(self) -> Array | float:
+        return 1.0 if self.weight is None else self.weight
+
+    def against_rest(self, place: int) -> Rows:
+        """With code 0 for the class at `place`, and 1 for all others."""
+        return replace(self, code=(self.code != place).view(np.uint8))
+
     def ranked(self, ranking: Ranking) -> dict[str, Array]:
-        width = len(self.scores)
+        rows, width = self, len(self.scores)
         if ranking.pooled:
-            group, weight = (None if a is None else np.tile(a, width) for a in (self.group, self.weight))
-            is_other = (self.code != np.arange(width)[:, None]).ravel()
-            return Rows(self.groups, group, is_other, [np.concatenate(self.scores)], weight).ranked(
-                Ranking(ranking.terms)
-            )
-        columns = [self._column(place, ranking) for place in range(width)]
-        return {name: np.stack([sums[name] for sums in columns], axis=1) for name in ranking.terms}
+            rows = Rows.joined([replace(self.against_rest(n), scores=[score]) for n, score in enumerate(self.scores)])
+        return by_column([rows.column(score, place, width, ranking) for place, score in enumerate(rows.scores)])
 
     def steps(self) -> Steps:
         order = sorting.sort(self.scores[0], self.code == 0, self.group, self.groups)
@@ -66,12 +94,15 @@ class Rows:
         score = self.scores[0][rows[starts] if len(order.tied) else rows].astype(np.float64, copy=False)
         return Steps(group, score, summed(amount * positive), summed(amount * ~positive), summed(repeats))
 
-    def _column(self, place: int, ranking: Ranking) -> dict[str, Array]:
-        order = sorting.sort(self.scores[place], self.code == place, self.group, self.groups)
+    def column(
+        self, scores: Array, place: int, width: int, ranking: Ranking, outside: Outside | None = None
+    ) -> dict[str, Array]:
+        """Each term's sums for the scores of the class at `place`, one of `width`."""
+        order = sorting.sort(scores, self.code == place, self.group, self.groups)
         ladder = _Ladder(order, None if self.weight is None else self.weight[order.rows()])
-        codes = len(self.scores) + 1 if ranking.by_class else 1
-        limits.check_cells(self.groups * codes * len(self.scores))
-        sums = {name: np.zeros(self.groups * codes) for name in ranking.terms}
+        codes = width + 1 if ranking.by_class else 1
+        limits.check_cells(self.groups * codes * width)
+        totals = {name: np.zeros(self.groups * codes) for name in ranking.terms}
         lock = threading.Lock()
 
         def add(start: int) -> None:
@@ -81,16 +112,49 @@ class Rows:
                 if not len(places):
                     continue
                 group = ladder.group_of(places)
-                values = ladder.weighted(term.formula(ladder.standing(places, group)), places)
+                standing = ladder.standing(places, group)
+                values = ladder.weighted(term.formula(outside.behind(standing, group) if outside else standing), places)
                 cell = group * codes + self.code[order.rows(places)] if ranking.by_class else group
                 with lock:
                     if isinstance(cell, int):
-                        sums[name][cell] += values.sum()
+                        totals[name][cell] += values.sum()
                     else:
-                        sums[name] += np.bincount(cell, values, len(sums[name]))
+                        totals[name] += np.bincount(cell, values, len(totals[name]))
 
         for_each(add, range(0, len(order.keys), CHUNK))
-        return {name: values.reshape(-1, codes) if ranking.by_class else values for name, values in sums.items()}
+        return {name: values.reshape(-1, codes) if ranking.by_class else values for name, values in totals.items()}
+
+
+def by_column(columns: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    """Each term's sums by group and score column."""
+    return {name: np.stack([column[name] for column in columns], axis=1) for name in columns[0]}
+
+
+@dataclass(frozen=True)
+class Outside:
+    """For rows that are one band of the scores: each group's weight in the bands above, and all its negatives."""
+
+    positives_above: Array
+    all_above: Array
+    negatives: Array
+
+    def behind(self, own: Standing, group: Array | int) -> Standing:
+        positives, everything = self.positives_above[group], self.all_above[group]
+        return Standing(
+            own.algebra,
+            own.positives_above + positives,
+            own.positives_upto + positives,
+            own.all_above + everything,
+            own.all_upto + everything,
+            self.negatives[group],
+        )
+
+    def after(self, band: Rows, place: int) -> Outside:
+        def by_group(amounts: Array) -> Array:
+            return np.asarray(amounts.sum()) if band.group is None else sums(band.group, amounts, band.groups)
+
+        positives, everything = (by_group(counted * band.amount) for counted in (band.code == place, band.code >= 0))
+        return Outside(self.positives_above + positives, self.all_above + everything, self.negatives)
 
 
 class _Ladder:
@@ -106,7 +170,8 @@ class _Ladder:
         else:
             # With each group scaled to a sum of one, a heavy group cannot swamp the digits of the next.
             sizes = np.diff(self._starts)
-            self._scale = np.add.reduceat(weight, self._starts[:-1]) if size else np.ones(0)
+            self._scale = np.zeros(len(sizes))
+            self._scale[sizes > 0] = np.add.reduceat(weight, self._starts[:-1][sizes > 0])
             share = weight * np.repeat(quotient(np.ones(1), self._scale, 0.0), sizes)
             self._all, self._positives = _running(share), _running(share * positive)
         self._bounds = self._run = None

@@ -63,7 +63,7 @@ class ScoreQueries:
         side = col("side", "k")
         score = case(*((side.eq(place), scan.number(role)) for place, role in enumerate(self.request.scores)))
         keys = self._keys() | ({"side": side, "score": score} if width > 1 else {"score": scan.number("score")})
-        steps: Node = scan.cells(keys, squares=False)
+        steps: Node = scan.cells(keys)
         if width > 1:
             steps = steps.join(
                 nodes.constant_rows(["side"], [[n] for n in range(width)]).subquery("k"), join_type="cross"
@@ -86,7 +86,7 @@ class ScoreQueries:
     def steps(self) -> Node:
         """A cell for each distinct score."""
         score = case((self._has_scores(), self.scan.number("score")))
-        return self.scan.cells({role: self.scan.key(role) for role in self._roles} | {"score": score}, squares=False)
+        return self.scan.cells({role: self.scan.key(role) for role in self._roles} | {"score": score})
 
     def _add_standing(self, amount: Node, ranking: Ranking) -> None:
         has_label = nodes.not_null(col("actual"))

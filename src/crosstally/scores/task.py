@@ -91,6 +91,7 @@ class Task:
         cells = replace(cells, frame=cells.frame.with_row_index("cell"), names={**cells.names, SCORED: shown})
         cells = labels.finished(cells, request)
         cells = labels.settled(cells, replace(options, labels=[*options.listed, *self.classes]))
+        scanned = cells.frame.height
         every_group = cells.frame.select(request.groups).unique() if request.groups else None
         cells, left_out = labels.without_missing(cells, options.missing, ["actual", SCORED])
         frame = cells.frame
@@ -111,7 +112,7 @@ class Task:
         elif len(classes):
             self._check_columns(classes[np.unique(place[code == self.width])], code)
         keys, group = encode_rows([frame[role] for role in request.groups], frame.height)
-        return Survey(self, frame, keys, group, code, amount, left_out, every_group)
+        return Survey(self, frame, keys, group, code, amount, left_out, every_group, scanned)
 
     def _check_one_column(self, classes: pl.Series, has_positives: bool, spelled: bool) -> None:
         name = repr(self.request.names["score"])
@@ -140,6 +141,15 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Scanned:
+    """Every cell that was scanned. One that was left out, or has no scores, has a code past the last."""
+
+    code: Array
+    group: Array
+    has_gaps: bool
+
+
+@dataclass(frozen=True)
 class Survey:
     """The cells that count, with an entry for each in every array."""
 
@@ -151,6 +161,7 @@ class Survey:
     amount: Array
     left_out: int
     every_group: pl.DataFrame | None  # those whose rows were all left out too
+    scanned_cells: int
 
     @property
     def groups(self) -> int:
@@ -185,6 +196,14 @@ class Survey:
         """Whether each cell's rows have their scores."""
         column = self.frame.get_column(SCORED)
         return column.is_not_null().to_numpy() if column.has_nulls() else np.ones(len(column), np.bool_)
+
+    @cached_property
+    def scanned(self) -> Scanned:
+        width, places = self.task.width, self.frame.get_column("cell").to_numpy()[self.scored]
+        code = np.full(self.scanned_cells, width + 1, np.min_scalar_type(width + 1))
+        group = np.zeros(self.scanned_cells, np.int32)
+        code[places], group[places] = self.code[self.scored], self.group[self.scored]
+        return Scanned(code, group, has_gaps=len(places) < self.scanned_cells)
 
     @cached_property
     def support(self) -> Array:

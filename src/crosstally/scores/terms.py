@@ -57,7 +57,7 @@ def log_loss(row: Row) -> Term:
 def squared_error(row: Row) -> Term:
     own = row.algebra.clip(row.own, 0.0, 1.0)
     if len(row.scores) == 1:
-        return 2 * (1 - own) * (1 - own)
+        return 2 * (error := 1 - own) * error
     shares = [row.algebra.clip(score, 0.0, 1.0) for score in row.scores]
     return balanced_sum([share * share for share in shares]) - 2 * own + 1
 

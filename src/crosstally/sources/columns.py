@@ -53,6 +53,21 @@ def to_column(values: Any, name: str) -> Column:
     )
 
 
+def text_side_by_side(vectors: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Text in Arrow's layout must be copied into Polars'. Given a table, Polars copies its columns in parallel."""
+    texts = {}
+    for role, values in vectors.items():
+        if is_instance(values, "pandas", "Series") and getattr(values.dtype, "storage", None) == "pyarrow":
+            values = values.array.__arrow_array__()
+        if is_instance(values, "pyarrow", "ChunkedArray") and str(values.type) in ("string", "large_string"):
+            texts[role] = values
+    if len(texts) < 2 or len({len(values) for values in texts.values()}) > 1:
+        return vectors
+    import pyarrow as pa
+
+    return {**vectors, **pl.DataFrame(pl.from_arrow(pa.table(texts), rechunk=False)).to_dict()}
+
+
 def split_columns(values: Any) -> tuple[list[Any], list[str]]:
     """The vectors of a matrix, with their names if it has any. Anything else is one vector."""
     if isinstance(values, pl.DataFrame):

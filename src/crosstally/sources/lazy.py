@@ -33,7 +33,7 @@ class PolarsLazy(LocalSource):
         plain &= all(schema[role].is_numeric() for role in request.numbers) and not request.scores
         if plain and pl.String in schema.values() and request.options.engine != "duckdb":
             try:
-                frame = polars.count(plan.cast({"weight": pl.Float64} if "weight" in schema else {}), request.keys)
+                frame = polars.count(plan.cast({"weight": pl.Float64} if "weight" in schema else {}), request)
             except pl.exceptions.ComputeError as error:
                 if "maximum length" not in str(error):  # past 2**32 rows, only batches will do
                     raise

@@ -57,13 +57,13 @@ class Scan:
     def select(self, *columns: Node) -> exp.Select:
         return nodes.rows_of(self.origin, self.dialect, *columns)
 
-    def cells(self, keys: Mapping[str, Node] | None = None, *, squares: bool = True) -> exp.Select:
+    def cells(self, keys: Mapping[str, Node] | None = None) -> exp.Select:
         """The cells, in the columns that the other engines give, by the request's keys or by `keys`."""
         keys = {role: self.key(role) for role in self.request.keys} if keys is None else keys
         row = self.row_measures()
         sums = {ROWS: exp.Count(this=exp.Star())} | {name: total(value) for name, value in row.items()}
         sums |= {name: nodes.cast(sums[name], "BIGINT") for name in (ROWS, INVALID) if name in row}
-        if squares and "weight" in row:
+        if self.request.squares and "weight" in row:
             sums["weight_sq"] = total(row["weight"] * self.number("weight"))
         select = self.select(*nodes.aliased({**keys, **sums}))
         return select.group_by(*(key.copy() for key in keys.values()), copy=False)

@@ -48,8 +48,10 @@ def rows_of(origin: Origin, dialect: Dialect, *columns: Node) -> exp.Select:
 
 
 def no_rows_of(origin: Origin, dialect: Dialect) -> str:
-    """The statement that shows a table's columns. It is asked for on every call, so it skips `text`'s copy."""
-    return rows_of(origin, dialect, star()).limit(0, copy=False).sql(dialect.name, copy=False)
+    """The statement that shows a table's columns."""
+    select = rows_of(origin, dialect, star())
+    select.set("limit", exp.Limit(expression=literal(0)))
+    return select.sql(dialect.name, copy=False)
 
 
 def literal(value: Any) -> Node:

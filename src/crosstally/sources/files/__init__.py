@@ -65,7 +65,7 @@ def _format(path: Path) -> str:
     return next((kind for magic, kind in _BY_START.items() if start.startswith(magic)), "delimited")
 
 
-def _parts(kind: str, paths: list[Path], request: Request) -> Iterable[Part]:
+def _parts(kind: str, paths: list[Path], request: Request) -> Iterator[Part]:
     files = [Wanted.of(path, request) for path in paths]
     reader = importlib.import_module(f"{__name__}.{kind}")
     alone = partial(_file_parts, reader.read)
