@@ -5,7 +5,7 @@ import importlib
 
 from benchmarks import harness
 
-SUITES = ["counting", "warehouse", "command", "inference", "scores", "grid", "coverage", "memory"]
+SUITES = ["counting", "warehouse", "command", "inference", "scores", "grid", "coverage", "memory", "scaling"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Print ratios as Markdown tables.")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all by default")

@@ -1,4 +1,8 @@
-"""Whole processes, from start to exit."""
+"""Each subcommand through each source that it reads, as a whole process from start to exit.
+
+At 100 rows the alternative is a script on pandas and scikit-learn. Above that it is a script that only counts,
+on DuckDB or Polars. By default `report` runs through every source, and every subcommand from Parquet.
+"""
 
 import io
 import subprocess
@@ -10,69 +14,126 @@ import duckdb
 import polars as pl
 
 import crosstally as ct
-from benchmarks.data import MILLION, by_hand, named, predictions, report_agrees, scored
-from benchmarks.harness import header, race, wanted
+from benchmarks import servers
+from benchmarks.data import MILLION, by_hand, hits, named, predictions, report_agrees, scored
+from benchmarks.harness import SIZES, close, header, race, settings, wanted
 
 COMMAND = str(Path(sys.executable).with_name("crosstally"))
-READ = "import sys, pandas, sklearn.metrics as m; d = pandas.read_csv(sys.argv[1]); "
-# For each subcommand, the script that it replaces, and how to find a figure that both print.
-SCRIPTS = {
-    "report y p": ("print(m.classification_report(d.y, d.p))", lambda text: text.split()[-2]),
-    "matrix y p": ("print(m.confusion_matrix(d.y, d.p))", lambda text: text.split()[-1].strip("]")),
-    "compare y p y": (
-        "print(f'accuracy {m.accuracy_score(d.y, d.p):.4f}')",
-        lambda text: text.split("accuracy")[1].split()[0],
+BARE = "SELECT y, p, count(*) AS n FROM rows GROUP BY y, p"
+# How a script opens each source: in pandas, in DuckDB and in Polars.
+OPENING = {
+    "Parquet": ("read_parquet(path)", "duckdb.read_parquet(path)", "polars.scan_parquet(path)"),
+    "Parquet in 1,000 files": (
+        "read_parquet(path)",
+        "duckdb.read_parquet(path + '/*')",
+        "polars.scan_parquet(path + '/*')",
     ),
-    "scores b s": ("print(f'{m.roc_auc_score(d.b, d.s):.4f} 0 0 0 0')", lambda text: text.split()[-5]),
+    "CSV": ("read_csv(path)", "duckdb.read_csv(path)", "polars.scan_csv(path)"),
+    "NDJSON": ("read_json(path, lines=True)", "duckdb.read_json(path)", "polars.scan_ndjson(path)"),
+    "DuckDB": ("read_sql('FROM rows', __import__('duckdb').connect(path))", "duckdb.connect(path).table('rows')", None),
+    **(
+        {"PostgreSQL": ("read_sql('TABLE rows', __import__('psycopg').connect(path))", None, None)}
+        if servers.URL
+        else {}
+    ),
+}
+# Each subcommand's columns, and how to find the accuracy, or the AUC, in its CSV output.
+SUBCOMMANDS = {
+    "report": ("y p", lambda table: table["accuracy"][0]),
+    "matrix": (
+        "y p",
+        lambda table: hits(table.rename(dict(zip(table.columns, "ypn", strict=True)))) / table["count"].sum(),
+    ),
+    "compare": ("y p y", lambda table: table["a"][0]),
+    "tally": ("y p", None),
+    "scores": ("b s", lambda table: table["roc_auc"][0]),
 }
 
 
 def process(*arguments):
-    return lambda: subprocess.check_output(list(map(str, arguments)), text=True)
+    return lambda: subprocess.check_output(list(map(str, arguments)), text=True, stderr=subprocess.DEVNULL)
+
+
+def script(code, path):
+    return process(sys.executable, "-c", f"path = {str(path)!r}\n{code}")
 
 
 def main():
     header()
     importing = {"import sklearn.metrics": process(sys.executable, "-c", "import sklearn.metrics")}
     race("`crosstally --help`", process(COMMAND, "--help"), importing, 4, lambda ours, _: ours.index("Usage"))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "rows.csv")
-        predictions(1000).with_columns(b=scored(1000)["y"], s=scored(1000)["s"]).write_csv(path)
-        for arguments, (script, figure) in SCRIPTS.items():
-            small(path, arguments.split(), script, figure)
-        integers = predictions(10 * MILLION)
-        wide = named(integers).with_row_index("id").with_columns(s=scored(10 * MILLION)["s"].round(4))
-        for work, frame in (("two integer columns", integers), ("text, with an id and a score", wide)):
-            if wanted(name := f"10M-row CSV, {work}"):
-                frame.write_csv(path)
-                large(name, path)
+    for size, rows in SIZES.items():
+        for source in OPENING:
+            subcommands = SUBCOMMANDS if settings.full or source == "Parquet" else ["report"]
+            if cells := {s: name for s in subcommands if wanted(name := f"`crosstally {s}`, {source}, {size}")}:
+                frame = named(predictions(rows)).with_columns(b=scored(rows)["y"], s=scored(rows)["s"].round(4))
+                with tempfile.TemporaryDirectory() as folder:
+                    path, arguments = stored(frame, source, Path(folder))
+                    for subcommand, name in cells.items():
+                        cell(name, subcommand, arguments, rivals(subcommand, source, path, rows), Path(folder), rows)
+    integers = predictions(10 * MILLION)
+    wide = named(integers).with_row_index("id").with_columns(s=scored(10 * MILLION)["s"].round(4))
+    for work, frame in (("two integer columns", integers), ("text, with an id and a score", wide)):
+        if wanted(name := f"10M-row CSV in a running process, {work}"):
+            csv_in_process(name, frame)
 
 
-def small(path, arguments, script, figure):
+def stored(frame, source, folder):
+    """Where a script finds the rows, and how the command is told."""
+    if source == "PostgreSQL":
+        servers.postgres(frame).close()
+        return servers.URL, ["rows", "--db", servers.URL]
+    path = folder / f"data.{source.split()[0].lower()}"
+    if source == "DuckDB":
+        with duckdb.connect(path) as con:
+            con.from_arrow(frame.to_arrow()).create("rows")
+        return path, ["rows", "--db", f"duckdb:///{path}"]
+    if "files" in source:
+        path.mkdir()
+        for number, part in enumerate(frame.iter_slices(-(-frame.height // 1000))):
+            part.write_parquet(path / f"{number}.parquet")
+    else:
+        getattr(frame, f"write_{source.lower()}")(path)
+    return path, [path]
+
+
+def rivals(subcommand, source, path, rows):
+    """Scripts that print the accuracy, or for `scores` the AUC."""
+    in_pandas, in_duckdb, in_polars = OPENING[source]
+    if rows == 100 or subcommand == "scores":
+        figure = "roc_auc_score(d.b, d.s)" if subcommand == "scores" else "accuracy_score(d.y, d.p)"
+        code = f"import pandas, sklearn.metrics as m; d = pandas.{in_pandas}; print(m.{figure})"
+        found = {"pandas and scikit-learn": code}
+        if rows > 100 and in_polars:
+            auc = "select(polars_ds.query_roc_auc('b', 's')).collect().item()"
+            found = {"polars-ds": f"import polars, polars_ds; print({in_polars}.{auc})"}
+    else:
+        cells = {
+            "DuckDB": in_duckdb and f"import duckdb; c = {in_duckdb}.aggregate('y, p, count(*)').fetchall()",
+            "Polars": in_polars and f"import polars; c = {in_polars}.group_by('y', 'p').len().collect().rows()",
+            "psycopg": not in_duckdb and f"import psycopg; c = psycopg.connect(path).execute({BARE!r}).fetchall()",
+        }
+        accuracy = "print(sum(n for y, p, n in c if y == p) / sum(n for _, _, n in c))"
+        found = {name: f"{code}; {accuracy}" for name, code in cells.items() if code}
+    return {name: script(code, path) for name, code in found.items()}
+
+
+def cell(name, subcommand, source, rivals, folder, rows):
+    columns, figure = SUBCOMMANDS[subcommand]
+    saved = folder / "counts.tally"
+    output = ["--format", "csv"] if figure else ["-o", saved]
+
     def agree(ours, theirs):
-        assert figure(ours) == figure(theirs), (ours, theirs)
+        found = figure(pl.read_csv(io.StringIO(ours))) if figure else ct.accuracy_score(ct.Tally.load(saved))
+        close(found, float(theirs.split()[-1]), 1e-6)
 
-    rival = {"pandas and scikit-learn": process(sys.executable, "-c", READ + script, path)}
-    race(
-        f"`crosstally {arguments[0]}` on a small CSV",
-        process(COMMAND, arguments[0], path, *arguments[1:]),
-        rival,
-        2,
-        agree,
-    )
+    ours = process(COMMAND, subcommand, source[0], *columns.split(), *source[1:], *output)
+    race(name, ours, rivals, 2 if rows == 100 else 0.9, agree)
 
 
-def large(name, path):
-    rivals = by_hand(lambda: pl.scan_csv(path), lambda: duckdb.read_csv(str(path)))
-    for rival, target in (("DuckDB", 1), ("Polars streaming", None)):
-        race(name, lambda: ct.classification_report(path, "y", "p"), {rival: rivals[rival]}, target, report_agrees)
-    script = "import sys, duckdb; duckdb.read_csv(sys.argv[1]).aggregate('y, p, count(*) n').write_csv('/dev/stdout')"
-    race(
-        f"{name}, with start-up",
-        process(COMMAND, "report", path, "y", "p", "--format", "csv"),
-        {"DuckDB": process(sys.executable, "-c", script, path)},
-        None,
-        lambda ours, theirs: report_agrees(
-            pl.read_csv(io.StringIO(ours)).filter(scope="class"), pl.read_csv(io.StringIO(theirs))
-        ),
-    )
+def csv_in_process(name, frame):
+    with tempfile.TemporaryDirectory() as folder:
+        frame.write_csv(path := Path(folder, "rows.csv"))
+        counts = by_hand(lambda: pl.scan_csv(path), lambda: duckdb.read_csv(str(path)))
+        for rival, target in (("DuckDB", 1), ("Polars streaming", 0.9)):
+            race(name, lambda: ct.classification_report(path, "y", "p"), {rival: counts[rival]}, target, report_agrees)

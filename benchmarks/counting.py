@@ -8,6 +8,7 @@ import polars as pl
 from sklearn import metrics as sk
 
 import crosstally as ct
+from benchmarks import memory
 from benchmarks.data import MILLION, by_hand, frame_by_hand, named, predictions, report_agrees
 from benchmarks.harness import close, header, race, wanted
 
@@ -20,6 +21,11 @@ FRAMES = {
     "1,000 groups": (lambda shares: predictions(ROWS, 10, shares, groups=1000), 2),
     "plain strings": (lambda shares: named(predictions(ROWS, 10, shares)), 0.9),
 }
+# Their row groups have about 100,000 rows and a million.
+WRITERS = {
+    "Polars": lambda path, tenth: pl.concat([tenth.lazy()] * 10).sink_parquet(path),
+    "PyArrow": lambda path, tenth: memory.write(path, [tenth.to_arrow()] * 10),
+}
 
 
 def main():
@@ -31,9 +37,10 @@ def main():
             if wanted(name := f"10M rows, {work}, {shares}"):
                 against_a_group_by(name, make(shares), target)
     for work, target in (("text", 2), ("integers", 1.5)):
-        if wanted(name := f"100M rows of Parquet, {work}"):
-            frame = predictions(ROWS)
-            parquet(name, named(frame) if work == "text" else frame.cast(pl.Int32), target)
+        for writer, write in WRITERS.items():
+            if wanted(name := f"100M rows of Parquet from {writer}, {work}"):
+                frame = predictions(ROWS)
+                parquet(name, write, named(frame) if work == "text" else frame.cast(pl.Int32), target)
 
 
 def against_scikit_learn(rows, report_target, score_target):
@@ -57,10 +64,10 @@ def against_a_group_by(name, frame, target):
     race(name, lambda: ct.classification_report(frame, "y", "p", by=by), rivals, target, report_agrees)
 
 
-def parquet(name, tenth, target):
+def parquet(name, write, tenth, target):
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder, "rows.parquet"))
-        pl.concat([tenth.lazy()] * 10).sink_parquet(path)
+        write(path, tenth)
         rivals = by_hand(lambda: pl.scan_parquet(path), lambda: duckdb.read_parquet(path))
         del rivals["Polars in-memory"]
         race(name, lambda: ct.classification_report(path, "y", "p"), rivals, target, report_agrees)

@@ -54,12 +54,16 @@ def frame_by_hand(frame, **options):
     return by_hand(frame.lazy, lambda: duckdb.from_arrow(table), **options)
 
 
+def hits(cells):
+    return pl.DataFrame(cells).filter(pl.col("y").cast(pl.String) == pl.col("p").cast(pl.String))["n"].sum()
+
+
 def report_agrees(report, cells):
     """Each class's support and hits, against a rival's cells."""
     report = pl.from_pandas(report.reset_index(drop=True)) if isinstance(report, pd.DataFrame) else report
     cells = pl.DataFrame(cells).drop_nulls(["y", "p"])
-    hits = pl.col("n") * (pl.col("y").cast(pl.String) == pl.col("p").cast(pl.String))
-    theirs = cells.group_by(pl.exclude("p", "n")).agg(support=pl.col("n").sum(), hits=hits.sum())
+    right = pl.col("n") * (pl.col("y").cast(pl.String) == pl.col("p").cast(pl.String))
+    theirs = cells.group_by(pl.exclude("p", "n")).agg(support=pl.col("n").sum(), hits=right.sum())
     ours = report.filter(pl.col("support") > 0).select("support", hits=pl.col("recall") * pl.col("support"))
     for column in ("support", "hits"):
         close(ours[column].sort(), theirs[column].sort())

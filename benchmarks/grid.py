@@ -21,11 +21,9 @@ from sklearn.calibration import calibration_curve
 
 import crosstally as ct
 from benchmarks import servers
-from benchmarks.data import MILLION, by_hand, frame_by_hand, named, predictions, report_agrees, scored
-from benchmarks.harness import close, header, race, settings, wanted
+from benchmarks.data import by_hand, frame_by_hand, hits, named, predictions, report_agrees, scored
+from benchmarks.harness import SIZES, close, header, race, settings, wanted
 from benchmarks.scores import EXPRESSIONS, peers
-
-SIZES = {"100": 100, "100k": 100_000, "10M": 10 * MILLION}
 
 
 @dataclass
@@ -53,9 +51,11 @@ def vectors(convert, **options):
     return door
 
 
-def pandas(dtype, **options):
+def pandas(*dtypes, **options):
     def door(frame, folder):
-        rows = frame.to_pandas().astype(dict.fromkeys({"y", "p"} & set(frame.columns), dtype))
+        rows = frame.to_pandas()
+        for dtype in dtypes:
+            rows = rows.astype(dict.fromkeys({"y", "p"} & set(frame.columns), dtype))
         loaded = lambda: [rows[name] for name in rows]  # noqa: E731
         return Door(
             (rows, *rows), lambda: pl.from_pandas(rows).lazy(), lambda: duckdb.from_df(rows), loaded=loaded, **options
@@ -118,7 +118,9 @@ def in_spark(frame, folder):
 DOORS = {
     "list": vectors(pl.Series.to_list, coded=False),
     "NumPy": vectors(pl.Series.to_numpy),
-    "pandas object text": pandas(object, coded=False),
+    # As from read_csv or a model's predict, where rows share a few strings; and with a string for each row.
+    "pandas object text": pandas("category", object, coded=False),
+    "pandas unshared object text": pandas(object, coded=False),
     "pandas str text": pandas("str", coded=False),
     "pandas categorical text": pandas("category"),
     "pandas nullable": pandas("Int64"),
@@ -153,7 +155,7 @@ LABEL_FUNCTIONS = {
     "fbeta_score": MACRO | {"beta": 2},
     **dict.fromkeys(["classification_error", "confusion_matrix", "confusion_counts", "top_confusions"]),
     **dict.fromkeys(["specificity_score", "npv_score", "false_positive_rate", "false_negative_rate"], MACRO),
-    **dict.fromkeys(["precision_recall_fscore_support", "format_report", "tally"]),
+    **dict.fromkeys(["precision_recall_fscore_support", "format_report", "tally", "compare"]),
 }
 SCORE_FUNCTIONS = {
     **{
@@ -173,21 +175,24 @@ def main():
     for size, rows in SIZES.items():
         for source, door in DOORS.items():
             everything = settings.full or source == "NumPy"
-            for functions, frame, run in (
-                (["classification_report", *(LABEL_FUNCTIONS if everything else ())], predictions, on_labels),
-                (SCORE_FUNCTIONS if everything else (), lambda n: scored(n).drop("g"), on_scores),
-            ):
-                if cells := [(f, name) for f in functions if wanted(name := f"`{f}`, {source}, {size}")]:
-                    with tempfile.TemporaryDirectory() as folder:
-                        table = named(frame(rows)) if "text" in source and run is on_labels else frame(rows)
-                        opened = (
-                            door(table, Path(folder))
-                            if "pandas" not in source or run is on_labels
-                            else DOORS["pandas nullable"](table, None)
-                        )
-                        ratios += [run(name, function, opened, table) for function, name in cells]
+            make = (lambda n: named(predictions(n))) if "text" in source else predictions
+            functions = ["classification_report", *(LABEL_FUNCTIONS if everything else ())]
+            ratios += through(door, f"{source}, {size}", functions, functools.partial(make, rows), on_labels)
+            # The truth beside a score is an integer, so one kind of pandas column stands for all.
+            if everything and (source == "pandas nullable" or "pandas" not in source):
+                make = functools.partial(lambda n: scored(n).drop("g"), rows)
+                ratios += through(door, f"{source}, {size}", SCORE_FUNCTIONS, make, on_scores)
         ratios += [shape(name, make(rows)) for kind, make in SHAPES.items() if wanted(name := f"{kind}, {size}")]
     print(f"\n{sum(ratio >= 0.9 for ratio in ratios)} of {len(ratios)} cells are at 0.9x or better.")
+
+
+def through(door, title, functions, make, run):
+    cells = {function: name for function in functions if wanted(name := f"`{function}`, {title}")}
+    if not cells:
+        return []
+    with tempfile.TemporaryDirectory() as folder:
+        opened = door(frame := make(), Path(folder))
+        return [run(name, function, opened, frame) for function, name in cells.items()]
 
 
 def result(function, *arguments, **options):
@@ -203,12 +208,16 @@ def loaded(door, frame):
 
 def on_labels(name, function, door, frame):
     options = LABEL_FUNCTIONS.get(function) or {}
-    ours = functools.partial(result, function, *door.arguments, **options)
+    # The second model of a comparison is the truth itself.
+    arguments = door.arguments + door.arguments[-2:-1] * (function == "compare")
+    ours = functools.partial(result, function, *arguments, **options)
 
     def agree(found, cells):
         """Our function, given the rival's counts, must give what it gave from the rows."""
         if function == "classification_report":
             return report_agrees(found, cells)
+        if function == "compare":
+            return close(found["a"][0], hits(cells) / frame.height)
         counted = ct.tally(
             pl.DataFrame(cells).cast({"y": frame["y"].dtype, "p": frame["y"].dtype}), "y", "p", counts="n"
         )

@@ -6,9 +6,10 @@ import types
 
 import numpy as np
 
+SIZES = {"100": 100, "100k": 100_000, "10M": 10_000_000}
 settings = types.SimpleNamespace(full=False, match="")
 
-_SECONDS_EACH = 0.25
+_SECONDS_A_TURN = 0.06
 
 
 def wanted(name):
@@ -33,13 +34,15 @@ def race(name, ours, rivals, target, agree):
     for key in rivals:
         agree(first[None][1], first[key][1])
     times = {key: [seconds] for key, (seconds, _) in first.items()}
-    # Rounds alternate, so that a noisy moment costs every contestant alike. The slowest get fewer.
-    for turn in range(4):
+    # Rounds alternate, so that a noisy moment costs every contestant alike.
+    for turn in range(1 if settings.full else 4):
+        contender = min(min(times[key]) for key in rivals)
         for key, call in calls.items():
             best = min(times[key])
-            if best < 1.5 and (turn < 2 or best < 0.9):
+            is_hopeless = key is not None and turn and best > 3 * contender
+            if best < (0.9 if turn else 4) and not is_hopeless:
                 times[key] += [
-                    _timed(call)[0] for _ in range(max(1 + (best < 0.9), min(30, int(_SECONDS_EACH / 4 / best))))
+                    _timed(call)[0] for _ in range(max(1 + (best < 0.9), min(30, int(_SECONDS_A_TURN / best))))
                 ]
     rival = min(rivals, key=lambda key: min(times[key]))
     ratio = min(times[rival]) / min(times[None])

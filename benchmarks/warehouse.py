@@ -52,6 +52,22 @@ def database(name, con, download):
         report_agrees,
     )
 
+    def stored(write):
+        write()
+        return con.execute("SELECT sum(support) FROM stored").fetchall()
+
+    def by_hand():
+        con.execute("DROP TABLE IF EXISTS stored")
+        con.execute(f"CREATE TABLE stored AS {BARE.replace('AS n', 'AS support')}")
+
+    race(
+        f"{name}: write_report",
+        lambda: stored(lambda: ct.write_report(source, "y", "p", into="stored", if_exists="replace")),
+        {"CREATE TABLE AS a bare GROUP BY": lambda: stored(by_hand)},
+        0.9,
+        close,
+    )
+
     def downloaded():
         with warnings.catch_warnings(action="ignore"):
             rows = pd.read_sql("SELECT y, p FROM rows", con)

@@ -371,3 +371,11 @@ def test_progress_on_a_terminal_and_ctrl_c(tmp_path, source):
             process.kill()
     assert b"Traceback" not in os.read(screen, 65536)
     os.close(screen)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_the_command_does_not_wait_for_pandas(kind, run, tmp_path):
+    getattr(pl.DataFrame({"y": ["cat", "dog"] * 5000}), f"write_{kind}")(tmp_path / f"rows.{kind}")
+    imports = run("report", f"rows.{kind}", "y", "y", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "polars.dataframe" in imports
+    assert "pandas.core" not in imports

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 from contextlib import ExitStack
 from typing import Any
@@ -14,8 +15,13 @@ _columns = flags.together(click.argument("y_true", required=False), click.argume
 
 
 def _run(job: str, arguments: dict[str, Any]) -> int:
+    # Modules are never garbage, so searching them for it, now and again at exit, only adds to start-up.
+    gc.disable()
+    module = importlib.import_module(f"crosstally.cli.jobs.{job}")
+    gc.freeze()
+    gc.enable()
     with ExitStack() as stack:
-        status: int = importlib.import_module(f"crosstally.cli.jobs.{job}").run(arguments, stack)
+        status: int = module.run(arguments, stack)
     return status
 
 

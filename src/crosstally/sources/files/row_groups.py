@@ -8,9 +8,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from crosstally.codes import Array
 from crosstally.engines import coded
 from crosstally.engines.batches import BATCH_ROWS, Part
 from crosstally.parallel import workers
@@ -64,6 +66,12 @@ def _condensed(piece: Any) -> Any:
     sizes = list(map(len, dictionaries))
     if not 0 < math.prod(sizes) * _ROWS_A_CELL <= len(piece):
         return piece
-    codes, counts = coded.count_codes([key.indices.to_numpy() for key in keys], sizes)
-    cells = [pa.DictionaryArray.from_arrays(own, d, safe=False) for own, d in zip(codes, dictionaries, strict=True)]
-    return pa.RecordBatch.from_arrays([*cells, pa.array(counts)], [*piece.schema.names, "counts"])
+    codes, counts = coded.count_codes([np.from_dlpack(key.indices) for key in keys], sizes)
+    pairs = zip(map(_in_arrow, codes), dictionaries, strict=True)
+    cells = [pa.DictionaryArray.from_arrays(own, dictionary, safe=False) for own, dictionary in pairs]
+    return pa.RecordBatch.from_arrays([*cells, _in_arrow(counts)], [*piece.schema.names, "counts"])
+
+
+def _in_arrow(integers: Array) -> Any:
+    """Arrow's own conversions, either way, import pandas. That takes as long as counting 50 million rows."""
+    return pa.Array.from_buffers(pa.int64(), len(integers), [None, pa.py_buffer(integers.astype(np.int64))])
