@@ -162,12 +162,23 @@ def test_labels_keep_their_type_beside_summary_rows():
     assert report["label"].isna().tolist() == [False, False, True]
 
 
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("words", [["z", None, "m"], [f"c{n}" for n in range(100)]], ids=["null", "200 in int8"])
+def test_chunks_with_dictionaries_of_their_own(words, stream):
+    halves = [words, [word and word + "2" for word in words]]
+    codes = pa.array(range(len(words)), pa.int8())
+    table = pa.table({"y": pa.chunked_array([pa.DictionaryArray.from_arrays(codes, half) for half in halves])})
+    assert ct.tally(table.to_reader() if stream else table, "y", "y") == ct.tally(*[halves[0] + halves[1]] * 2)
+
+
 def test_ways_to_give_keys():
     expected = ct.accuracy_score(FRAME, "y", "p", by="k")
     assert expected.rows() == [("a", 0.5), ("b", 1.0), (None, 1.0)]
     for by in (FRAME["k"], pl.col("k"), ["k"], [FRAME["k"]], {"k": FRAME["k"].to_list()}):
         same_table(ct.accuracy_score(FRAME, "y", "p", by=by), expected)
     assert list(ct.accuracy_score(Y, P, by=[Y, P])) == ["group1", "group2", "accuracy"]
+    for keys in (FRAME.select("k", "p"), FRAME.select("k", "p").to_pandas()):
+        same_table(ct.accuracy_score(FRAME, "y", "p", by=keys), ct.accuracy_score(FRAME, "y", "p", by=["k", "p"]))
     bins = pd.cut(pd.Series([5, 5, 50, 50, 500]), [0, 10, 100, 1000])
     assert list(ct.accuracy_score(Y, P, by=bins)["group"]) == ["(0, 10]", "(10, 100]", "(100, 1000]"]
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import crosstally as ct
@@ -31,6 +32,10 @@ CASES = [
     (([0, 1], np.eye(2)), {}, "argmax"),
     (([0, 1], [[0.2, 0.8], [0.9, 0.1]]), {}, "argmax"),
     (({1, 2}, [1, 2]), {}, "in row order"),
+    ((["\ud800"], ["a"]), {}, "not valid Unicode"),
+    (([2**200], [1]), {}, "more than 128 bits"),
+    ((pa.array([1], pa.decimal256(50, 0)), [1]), {}, "decimal256.*Cast them to text"),
+    ((pa.array([(1, 0, 0)], pa.month_day_nano_interval()), [1]), {}, "interval.*Cast them to text"),
     (([object()], [1]), {}, "object objects"),
     (([], []), {}, "no rows"),
     (([None], [1]), {"missing": "drop"}, "1 row had a missing value"),

@@ -53,6 +53,8 @@ VARIANTS = {
     "quoted separators and breaks": CLEAN.replace(",b", ',"b, and\n""more""\n9,9,9,9"'),
     "wrapped header": CLEAN.replace("note", '"long\nnote"'),
     "inch mark": CLEAN.replace(",b", ',5" disk'),
+    "text after a closing quote": CLEAN.replace(",b", ',"The Wall" again'),
+    "BOM in the rows": "y,yhat\n1,1\n\ufeff0,1\n0,0\n1,1\n",
     "floats": "y,yhat\n1.0,1\n0.00,1\n0,-0.0\n+1,1.000000000000000000e+00\n",
     "decimal commas": "y;yhat\n1,0;1\n0,0;1\n0;0\n1;1\n",
     "booleans": "y,yhat\nTRUE,true\nFalse,True\nfalse,FALSE\ntrue,1\n",
@@ -76,6 +78,12 @@ BROKEN = {
     "open quote closed by another": (CLEAN.replace(",b", ',"b').replace(",c", ',"c'), "Line 3 .* quote"),
     "cut inside a quote": (CLEAN + '5,1,1,"e', "Line 6 .* quote"),
     "repeated header": (CLEAN + CLEAN, "repeats its header"),
+    "repeated header and BOM": ("\ufeffy,yhat\na,a\n" * 2, "repeats its header"),
+    "repeated quoted header and BOM": (
+        '\ufeff"y","yhat"\n' + "a,a\n" * 2000 + '\ufeff"y","yhat"\n',
+        "repeats its header",
+    ),
+    "short row in Latin-1": ((CLEAN + "café,1\n").encode("latin-1"), "Line 6"),
     "repeated column": ("y,yhat,y\n1,1,1\n", "More than one column"),
     "wrong column": (CLEAN.replace("yhat", "y_hat"), "'yhat' in the header of .*Did you mean 'y_hat'"),
     "empty": ("", "is empty"),
@@ -90,6 +98,7 @@ BROKEN = {
 }
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("fault", BROKEN)
 def test_broken_or_ambiguous_csv(fault, saved):
     content, message = BROKEN[fault]
@@ -195,6 +204,51 @@ def test_truncated_files(name, tmp_path):
         cells(path)
 
 
+@pytest.mark.parametrize("back", [9, 10])
+def test_a_parquet_code_outside_its_dictionary(back, tmp_path):
+    labels, path = list("abc") * 400, tmp_path / "rows.parquet"
+    pq.write_table(pa.table({"y": labels, "yhat": labels}), path, compression="none")
+    content, chunk = bytearray(path.read_bytes()), pq.read_metadata(path).row_group(0).column(1)
+    content[chunk.dictionary_page_offset + chunk.total_compressed_size - back] |= 3
+    path.write_bytes(content)
+    with pytest.raises(ct.CrosstallyError, match="damaged"):
+        cells(path)
+
+
+def test_parquet_text_that_is_not_utf_8(tmp_path):
+    table = pa.table({"y": pa.array([b"caf\xe9"] * 99).view(pa.string()), "yhat": ["a"] * 99})
+    pq.write_table(table, path := tmp_path / "rows.parquet")
+    with pytest.raises(ct.CrosstallyError, match=r"Cannot read.*UTF"):
+        cells(path)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        pa.array([bytes(16)], pa.uuid()),
+        pa.array([datetime.datetime(9999, 12, 31)]),
+        pa.array([datetime.date(2026, 1, 2)], pa.date64()),
+        pa.array([1], pa.decimal256(20, 0)),
+        pa.array([1], pa.uint8()),
+        pa.array([datetime.date(2026, 1, 2)]),
+        pa.array(["a"]).dictionary_encode(),
+    ],
+    ids=lambda key: str(key.type),
+)
+def test_a_parquet_key_is_the_same_in_one_file_and_in_many(key, tmp_path):
+    for number in range(40):
+        table = pa.table({"y": ["a"], "yhat": ["a"], "k": key})
+        pq.write_table(table, tmp_path / f"{number}.parquet", use_deprecated_int96_timestamps=True)
+    one, many = (ct.tally(source, "y", "yhat", by="k") for source in (tmp_path / "0.parquet", tmp_path))
+    assert one.to_polars().schema == many.to_polars().schema
+    assert ct.Tally.merge([one] * 40) == many
+
+
+def test_parquet_with_integers_that_only_polars_has(tmp_path):
+    pl.DataFrame({"y": [1], "yhat": [1], "id": [2**100]}).write_parquet(path := tmp_path / "rows.parquet")
+    assert cells(path) == [(1, 1, 1)]
+
+
 def test_a_workbook(tmp_path):
     with zipfile.ZipFile(path := tmp_path / "book.csv", "w") as archive:
         archive.writestr("xl/workbook.xml", "")
@@ -202,6 +256,28 @@ def test_a_workbook(tmp_path):
         cells(path)
 
 
+@pytest.fixture(params=["small", "large"])
+def json_size(request, monkeypatch):
+    """Large files have a parser of their own."""
+    if request.param == "large":
+        monkeypatch.setattr("crosstally.sources.files.ndjson.LARGE_BYTES", 0)
+
+
+@pytest.mark.usefixtures("json_size")
+def test_json_as_it_comes(saved):
+    lines = '{"y": "é\\n", "Y": 5, "yhat": "\\u00e9\\n"}\r\n\n{"yhat": "b", "x": {"y": [1]}}\n{"y": "b", "yhat": "b"}'
+    for name, content in (
+        ("k=1/a.json", lines),
+        ("k=1/b[1].json", lines),
+        ("k=1/c.json.gz", gzip.compress(lines.encode())),
+    ):
+        assert cells(saved(content, name), by="k", missing="drop") == [(1, "b", "b", 1), (1, "é\n", "é\n", 1)]
+    assert cells(saved('{"y": 9007199254740993, "yhat": 9007199254740992}', "d.json")) == [(2**53 + 1, 2**53, 1)]
+    with pytest.raises(ct.CrosstallyError, match="truncated"):
+        cells(saved('{"y": 1, "yhat": 1}\n' * 2000 + '{"y": 1, "yh', "e.json"))
+
+
+@pytest.mark.usefixtures("json_size")
 def test_json_types_are_not_guessed_from_the_first_lines(saved):
     head = '{"y": 1, "yhat": null}\n' * 2000
     assert cells(saved(head + '{"yhat": true, "y": 1.0}\n', "a.jsonl"), missing="drop") == [(1, 1, 1)]

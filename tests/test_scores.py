@@ -306,6 +306,7 @@ FRAME = pl.DataFrame(
         ),
         (lambda: ct.log_loss(FRAME, "flag", ["a", "c"]), "no column for the classes 0, 1"),
         (lambda: ct.log_loss([0, 1, 2], np.eye(3)[:, :2]), "2 columns, but there are 3 classes"),
+        (lambda: ct.log_loss([0, 1], [[0.1, 0.9], [0.2]]), "one number for each class"),
         (lambda: ct.roc_auc_score([0, 1, 2], np.eye(3)), "multi_class="),
         (lambda: ct.roc_auc_score(FRAME, "flag", "y"), "'y' must hold numbers"),
         (lambda: ct.roc_auc_score([0, 1], [0.1, 0.2], sample_weight=[1, -1]), "not negative"),

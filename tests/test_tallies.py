@@ -142,4 +142,4 @@ def test_a_thresholded_day_with_no_negative_rows(negative, tmp_path):
     options = {"threshold": 0.5, "pos_label": 1}
     (ct.tally(*days[0], **options) + ct.tally(*days[1], **options)).save(path := tmp_path / "early.tally.parquet")
     whole = ct.tally(*(list(itertools.chain(*column)) for column in zip(*days, strict=True)), **options)
-    assert ct.Tally.load(path) + ct.tally(*days[2], **options) == whole
+    assert ct.Tally.load(path).relabel(int) + ct.tally(*days[2], **options) == whole

@@ -66,7 +66,7 @@ class Tally:
     def __add__(self, other: Tally) -> Tally:
         return Tally.merge([self, other]) if isinstance(other, Tally) else NotImplemented
 
-    def __radd__(self, other: Literal[0]) -> Tally:
+    def __radd__(self, other: int) -> Tally:
         # `sum` starts from 0.
         return self if other == 0 else NotImplemented
 

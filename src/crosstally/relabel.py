@@ -34,7 +34,9 @@ def relabelled(cells: Cells, mapping: Mapping[Any, Any] | Callable[[Any], Any], 
             order = pl.concat([renamed, *kept] if roles[0] == "actual" else [*kept, renamed]).unique(
                 maintain_order=True
             )
-    return replace(cells.with_columns(columns), order=order, assumed_negative=None).merged()
+    is_unchanged = all(column.equals(cells.frame[column.name]) for column in columns)
+    assumed = cells.assumed_negative if is_unchanged else None
+    return replace(cells.with_columns(columns), order=order, assumed_negative=assumed).merged()
 
 
 def _series(values: list[Any]) -> pl.Series:

@@ -28,8 +28,8 @@ class Spelling:
 
 
 def trimmed(column: pl.Series) -> pl.Series:
-    # After a separator and a space, a parser leaves the quotes on.
-    unquoted = column.cast(pl.String).str.replace(r'^\s+"(.*)"\s*$', "$1")
+    # Files joined end to end keep their BOMs. After a separator and a space, a parser leaves the quotes on.
+    unquoted = column.cast(pl.String).str.strip_prefix("\ufeff").str.replace(r'^\s+"(.*)"\s*$', "$1")
     # An accent typed as a character of its own looks the same, and is.
     stripped = unquoted.str.strip_chars().str.normalize("NFC")
     return stripped.set(stripped.eq_missing(""), None)

@@ -56,6 +56,12 @@ class Scoring(Counting, Showing, total=False):
     output: Output | None
 
 
+class Averaging(Scoring, total=False):
+    y_true: Values
+    y_pred: Values
+    beta: float
+
+
 class Ranking(Reading, total=False):
     missing: Missing
     output: Output | None
@@ -66,12 +72,16 @@ class ClassScore(Protocol):
 
     @overload
     def __call__(
-        self, *columns: Any, average: Average | None = ..., by: Keys, beta: float = ..., **options: Unpack[Scoring]
+        self, *columns: Any, average: Average | None = ..., by: Keys, **options: Unpack[Averaging]
     ) -> Table: ...
     @overload
-    def __call__(self, *columns: Any, average: Average, beta: float = ..., **options: Unpack[Scoring]) -> float: ...
+    def __call__(self, *columns: Any, average: Average, **options: Unpack[Averaging]) -> float: ...
     @overload
-    def __call__(self, *columns: Any, **options: Any) -> Any: ...
+    def __call__(self, y_true: Any, y_pred: Any, average: Average, /, **options: Unpack[Averaging]) -> float: ...
+    @overload
+    def __call__(
+        self, *columns: Any, average: Average | None = ..., by: Keys | None = ..., **options: Unpack[Averaging]
+    ) -> Any: ...
 
 
 class MatrixScore(Protocol):

@@ -25,7 +25,9 @@ def main() -> NoReturn:
     signals = _end_promptly_on_signals()
     try:
         status = command.main(prog_name="crosstally", standalone_mode=False) or 0
-    except Exception as error:  # left to Python, the status would be 1, which says that a gate failed
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # left to Python, even a panic in Polars would exit with 1, as a failed gate does
         if signals:  # a driver may have turned it into an error of its own
             sys.exit(128 + signals[0])
         click.echo(_message(error), err=True)
@@ -33,7 +35,7 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
-def _message(error: Exception) -> str:
+def _message(error: BaseException) -> str:
     if isinstance(error, click.ClickException):
         error.show(shown := io.StringIO())
         text = shown.getvalue().rstrip()

@@ -114,6 +114,5 @@ def refuse_percentages(gates: Sequence[Gate], highest: float) -> None:
         if gate.sign in ("<", "<=") and gate.bound > highest:
             raise CrosstallyError(
                 f"The gate {gate.text!r} could never fail: its figure runs up to {highest:g}. "
-                f"Write {gate.bound / 100:g} for "
-                f"{gate.bound:g}%."
+                f"Write {gate.bound / 100:g} for {gate.bound:g}%."
             )

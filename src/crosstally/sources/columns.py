@@ -26,6 +26,15 @@ _PACK_BELOW = 100_000
 
 def to_column(values: Any, name: str) -> Column:
     """`name` is what messages call the vector."""
+    try:
+        return _from_any(values, name)
+    except UnicodeEncodeError as error:
+        raise CrosstallyError(f"{name} holds {error.object!r}, which is not valid Unicode. Decode it again.") from None
+    except OverflowError:
+        raise CrosstallyError(f"{name} holds an integer of more than 128 bits. Convert its values to text.") from None
+
+
+def _from_any(values: Any, name: str) -> Column:
     if isinstance(values, Column):
         return values
     if isinstance(values, pl.Series):
@@ -75,7 +84,10 @@ def split_columns(values: Any) -> tuple[list[Any], list[str]]:
     if is_instance(values, "pandas", "DataFrame"):
         return [column for _, column in values.items()], [str(name) for name in values.columns]
     if isinstance(values, list | tuple) and values and np.ndim(values[0]) == 1:
-        values = np.array(values, np.float64)
+        try:
+            values = np.array(values, np.float64)
+        except ValueError:
+            raise CrosstallyError("Each row of scores must hold one number for each class. Check the rows.") from None
     if len(getattr(values, "shape", ())) == 2:
         return list(np.ascontiguousarray(to_numpy(values).T)), []
     return [values], []
@@ -93,16 +105,29 @@ def from_arrow(values: Any, name: str, *, keep_order: bool = True) -> Column:
 
     is_dictionary = pa.types.is_dictionary(values.type)
     if isinstance(values, pa.ChunkedArray) and (is_dictionary or values.num_chunks == 1):
-        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+        values = values.chunk(0) if values.num_chunks == 1 else _with_one_dictionary(values)
     if is_dictionary:
         dictionary = from_arrow(values.dictionary, name).plain()
         return Column(pl.Series(values.indices), dictionary, keep_order and values.type.ordered)
+    if pa.types.is_interval(values.type) or pa.types.is_decimal256(values.type):
+        raise CrosstallyError(f"{name} holds {values.type} values, which are not supported. Cast them to text.")
     if isinstance(values.type, pa.BaseExtensionType):
         return _from_objects([None if value is None else str(value) for value in values.to_pylist()], name)
     # A Series made from chunks would copy them into one.
     series = pl.from_arrow(values, rechunk=False) if isinstance(values, pa.ChunkedArray) else pl.Series(values)
     assert isinstance(series, pl.Series)
     return _from_polars(series, name)
+
+
+def _with_one_dictionary(chunks: Any) -> Any:
+    """Arrow joins dictionaries only if none holds a null, and if their codes' type has room for them all."""
+    import pyarrow as pa
+
+    roomy = pa.dictionary(pa.int32(), chunks.type.value_type, chunks.type.ordered)
+    recoded_chunks = (
+        c.dictionary_decode().dictionary_encode() if c.dictionary.null_count else c for c in chunks.chunks
+    )
+    return pa.chunked_array([c if c.type == roomy else c.cast(roomy) for c in recoded_chunks], roomy).combine_chunks()
 
 
 def _from_polars(values: pl.Series, name: str) -> Column:

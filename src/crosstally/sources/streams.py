@@ -57,10 +57,10 @@ def by_role(piece: Any, names: Mapping[str, str]) -> Any:
 
 
 def arrow_columns(pieces: Sequence[Any], names: Mapping[str, str], *, keep_order: bool = False) -> dict[str, Column]:
-    """Record batches end to end, with their dictionaries made one."""
+    """Record batches end to end."""
     import pyarrow as pa
 
-    table = pa.concat_batches(pieces) if len(pieces) > 1 else pieces[0]
+    table = pa.Table.from_batches(pieces) if len(pieces) > 1 else pieces[0]
     columns = zip(table.column_names, table.columns, strict=True)
     return {role: from_arrow(column, repr(names.get(role)), keep_order=keep_order) for role, column in columns}
 

@@ -7,7 +7,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -85,33 +85,43 @@ def _regular_end(block: bytes, separator: str, *, is_last: bool) -> int:
 def strict_blocks(wanted: Wanted, header: Header) -> Iterator[bytes]:
     """Read the file slowly and strictly, and raise at its first fault."""
     csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
-    # Spaces after a closing quote are no fault.
-    padding = re.compile(rf'" +(?=[{re.escape(header.separator)}\r\n]|$)')
-    held = io.StringIO(newline="")
+    held: list[str] = []
+    size, line = 0, header.lines + 1
 
-    def tidied(line: str) -> str:
-        held.write(line)
-        return padding.sub('"', line) if '" ' in line else line
+    def holding(lines: Iterable[str]) -> Iterator[str]:
+        nonlocal size
+        # A quote that is still open swallows the extra line, which gives it away.
+        for text in itertools.chain(itertools.islice(lines, header.lines, None), ["\n"]):
+            held.append(text)
+            size += len(text)
+            yield text
 
     with opened(wanted) as stream:
         lines = io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline="")
-        body = map(tidied, itertools.islice(lines, header.lines, None))
-        reader, line = csv.reader(body, delimiter=header.separator, strict=True), header.lines + 1
+        reader = csv.reader(holding(lines), delimiter=header.separator)
         try:
             for row in reader:
+                if (span := header.lines + reader.line_num + 1 - line) > 1:
+                    _require_closed(held[-span:], header.separator)
                 if len(row) != len(header.fields) and "".join(row).strip():
                     raise CrosstallyError(
                         f"Line {line} of {wanted.where} has {plural(len(row), 'field')}, but the header has "
                         f"{len(header.fields)}. Correct or remove the line, and put quotes around any field "
                         f"that holds {header.separator!r}."
                     )
-                line = header.lines + reader.line_num + 1
-                if held.tell() >= BLOCK_BYTES:
-                    yield held.getvalue().encode(errors="surrogateescape")
-                    held = io.StringIO(newline="")
+                line += span
+                if size >= BLOCK_BYTES:
+                    yield "".join(held).encode(errors="surrogateescape")
+                    held[:], size = [], 0
         except csv.Error:
             raise CrosstallyError(
-                f"Line {line} of {wanted.where} opens a quote that is not closed at the end of its field. "
-                'Close it, and write a quote inside a field as "".'
+                f"Line {line} of {wanted.where} opens a quote that is not closed at the end of its field, or has a "
+                'field of megabytes. Close it, and write a quote inside a field as "".'
             ) from None
-    yield held.getvalue().encode(errors="surrogateescape")
+    yield "".join(held).encode(errors="surrogateescape")
+
+
+def _require_closed(lines: list[str], separator: str) -> None:
+    """Text after a closing quote is harmless within a line. Across lines, a stray quote has swallowed rows."""
+    padding = re.compile(rf'" +(?=[{re.escape(separator)}\r\n]|$)')
+    next(csv.reader((padding.sub('"', line) for line in lines), delimiter=separator, strict=True))

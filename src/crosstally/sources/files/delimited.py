@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -48,8 +49,7 @@ def _batch(block: bytes | memoryview, header: Header, wanted: Wanted) -> Iterato
         if "UTF8" in str(error):
             raise encoding_error(wanted) from None
         with _decoding(wanted):
-            for _ in strict_blocks(wanted, header):  # it knows the line
-                pass
+            collections.deque(strict_blocks(wanted, header), maxlen=0)  # it knows the line
         raise
     spelling, numbers = Spelling(decimal_comma=header.separator == ";"), wanted.request.numbers
     batch = {role: _column(table[str(place)], spelling, role not in numbers) for role, place in header.places.items()}
@@ -73,19 +73,24 @@ def _parsed(block: bytes | memoryview, header: Header, places: Iterable[int], ki
     """A table whose columns are named by their places."""
     every_name, names = list(map(str, range(len(header.fields)))), list(map(str, places))
     reading = pyarrow.csv.ReadOptions(column_names=every_name, block_size=len(block) + 2, use_threads=False)
-    parsing = pyarrow.csv.ParseOptions(
-        delimiter=header.separator,
-        newlines_in_values=True,
-        invalid_row_handler=lambda row: "error" if row.text.strip(header.separator + ' \t"') else "skip",
-    )
+    parsing = pyarrow.csv.ParseOptions(delimiter=header.separator, newlines_in_values=True)
     converting = pyarrow.csv.ConvertOptions(
         include_columns=names,
         column_types=dict.fromkeys(names, kind),
         strings_can_be_null=True,
         null_values=_EMPTY_FIELDS,
     )
-    # Arrow calls no bytes at all an error.
-    return pyarrow.csv.read_csv(pa.BufferReader(block or b"\n"), reading, parsing, converting)
+
+    def parse(text: bytes | memoryview) -> Any:
+        return pyarrow.csv.read_csv(pa.BufferReader(text or b"\n"), reading, parsing, converting)
+
+    with suppress(pa.ArrowInvalid):
+        return parse(block)
+    # A blank row may have any number of fields.
+    parsing.invalid_row_handler = lambda row: "error" if row.text.strip(header.separator + ' \t"') else "skip"
+    if (readable := str(block, "utf-8", "replace").encode()) != block:
+        parse(readable)  # Arrow would print a traceback if it could not decode a faulty row for the handler
+    return parse(block)
 
 
 def _column(chunks: Any, spelling: Spelling, is_key: bool) -> Column:
@@ -102,14 +107,15 @@ def _column(chunks: Any, spelling: Spelling, is_key: bool) -> Column:
 
 def _refuse_second_header(batch: Batch, header: Header, wanted: Wanted) -> None:
     """Files joined end to end would give a class named after each column."""
-    repeats = None
+    repeats = pl.Series([True])
     for role, column in batch.items():
-        name: str | int = header.fields[header.places[role]]
-        if column.dictionary is not None:
-            if not len(found := (column.dictionary == name).to_numpy().nonzero()[0]):
-                return
-            name = int(found[0])
-        repeats = column.values == name if repeats is None else repeats & (column.values == name)
+        name = header.fields[header.places[role]]
+        forms = [name, f"\ufeff{name}", f'\ufeff"{name}"'] if header.places[role] == 0 else [name]
+        texts = column.values if column.dictionary is None else column.dictionary
+        matches = functools.reduce(pl.Series.__or__, (texts == form for form in forms))
+        if not matches.any():
+            return
+        repeats = repeats & (matches if column.dictionary is None else matches[column.values])
         if not repeats.any():
             return
     raise CrosstallyError(

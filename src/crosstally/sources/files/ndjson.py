@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import glob
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 
-from crosstally.engines.batches import Column, Part
+from crosstally.engines.batches import BATCH_ROWS, Batch, Column, Part
 from crosstally.errors import CrosstallyError
 from crosstally.sources.files.wanted import Wanted
 from crosstally.sources.streams import stream
 from crosstally.spelling import Spelling
 
 _HEAD_LINES = 1000
+# From this size on, DuckDB makes up for the time that it takes to load.
+LARGE_BYTES = 1 << 26
 
 
 def read(wanted: Wanted) -> Iterator[Part]:
@@ -37,5 +40,31 @@ def _parts(wanted: Wanted) -> Iterator[Part]:
             if schema[name].is_nested():
                 raise CrosstallyError(f"{name!r} in {wanted.where} holds lists or objects, not single values.")
         spellings = {name: None if schema[name] == pl.String else Spelling() for name in columns.values()}
+        if cells := _counted_by_duckdb(wanted, columns, spellings):
+            yield [cells]
+            return
         for frame in stream(pl.scan_ndjson(file, schema=dict.fromkeys(spellings, pl.String))):
             yield [{role: Column(frame[name], spelling=spellings[name]) for role, name in columns.items()}]
+
+
+def _counted_by_duckdb(
+    wanted: Wanted, columns: Mapping[str, str], spellings: Mapping[str, Spelling | None]
+) -> Batch | None:
+    """DuckDB parses JSON nearly twice as fast as Polars, which is left to stream numbers and to explain faults."""
+    request, path = wanted.request, str(wanted.path)
+    if request.numbers or request.options.engine or glob.has_magic(path) or wanted.path.stat().st_size < LARGE_BYTES:
+        return None
+    import duckdb
+
+    from crosstally.engines.duckdb import connect
+
+    types = dict.fromkeys(spellings, "VARCHAR")
+    keys = ", ".join(f"#{list(types).index(name) + 1} AS {role}" for role, name in columns.items())
+    try:
+        with connect() as connection:
+            rows = connection.read_json(path, columns=types, format="newline_delimited", hive_partitioning=False)
+            cells = rows.project(keys).aggregate("*, count(*) AS counts").limit(BATCH_ROWS).pl()
+    except duckdb.Error:
+        return None
+    batch = {role: Column(cells[role], spelling=spellings[name]) for role, name in columns.items()}
+    return batch | {"counts": Column(cells["counts"])} if cells.height < BATCH_ROWS else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from typing import Any
@@ -25,16 +26,25 @@ _FILE = "\0file"
 
 
 def read(wanted: Wanted) -> Iterator[Part]:
-    with _opened(wanted) as reader:
+    # Arrow cannot open a file that has 128-bit integers in any column.
+    with suppress(pa.ArrowNotImplementedError), _opened(wanted) as reader:
         metadata, schema, paths = reader.metadata, reader.schema_arrow, reader.column_paths
-    columns = wanted.among(schema.names)
-    # Polars decodes numbers faster, but it spells text out, takes longer to start, and holds a row group whole.
-    has_text = any(not pa.types.is_primitive(schema.field(name).type) for name in columns.values())
-    if metadata.num_rows and (has_text or not BATCH_ROWS < metadata.num_rows <= MOST_ROWS * metadata.num_row_groups):
-        yield from row_groups.read(wanted, metadata, columns, paths)
-    else:
-        scan = _Scan([wanted])
-        yield from ([scan.batch(frame)] for frame in stream(scan.plan))
+        columns = wanted.among(schema.names)
+        if _suits_arrow(metadata, [schema.field(name).type for name in columns.values()]):
+            return row_groups.read(wanted, metadata, columns, paths)
+    scan = _Scan([wanted])
+    return ([scan.batch(frame)] for frame in stream(scan.plan))
+
+
+def _suits_arrow(metadata: Any, kinds: Sequence[Any]) -> bool:
+    """Polars decodes numbers faster, but it spells text out, takes longer to start, and holds a row group whole."""
+    if metadata.num_rows > MOST_ROWS * metadata.num_row_groups:
+        return True
+    names = {str(kind.value_type if pa.types.is_dictionary(kind) else kind) for kind in kinds}
+    # On other types the two readers differ, and a folder's files may go to either.
+    is_plain = all(re.fullmatch(r"(large_)?string(_view)?|u?int\d+|bool|float|double", name) for name in names)
+    has_text = any("string" in name for name in names)
+    return is_plain and metadata.num_rows > 0 and (has_text or metadata.num_rows <= BATCH_ROWS)
 
 
 def read_many(files: Sequence[Wanted], alone: Callable[[Wanted], Iterator[Part]]) -> Iterator[Part]:
@@ -51,7 +61,7 @@ def read_many(files: Sequence[Wanted], alone: Callable[[Wanted], Iterator[Part]]
 def _together(run: Sequence[Wanted], alone: Callable[[Wanted], Iterator[Part]]) -> Part:
     """One batch, unless the run proves large, damaged or of mixed types, which Polars refuses to cast."""
     batch = None
-    with suppress(OSError, pl.exceptions.PolarsError):
+    with suppress(OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
         scan = _Scan(run)
         if all(name in file.optional for file in run for name in scan.in_folders.values()):
             frame = scan.plan.head(MOST_ROWS).collect()

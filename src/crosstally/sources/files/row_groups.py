@@ -46,7 +46,12 @@ def _pieces(wanted: Wanted, metadata: Any, groups: range, leaves: list[int]) -> 
         reader.open(path, metadata=metadata, read_dictionary=as_codes, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         # A piece ends with its row group, so a size that is no multiple of theirs would leave scraps.
         rows = max(chunks[0].num_rows, 1)
-        yield from reader.iter_batches(_PIECE_ROWS // rows * rows or _PIECE_ROWS, groups, leaves, use_threads=False)
+        unread = sum(chunk.num_rows for chunk in chunks)
+        for piece in reader.iter_batches(_PIECE_ROWS // rows * rows or _PIECE_ROWS, groups, leaves, use_threads=False):
+            unread -= len(piece)
+            yield piece
+    if unread:
+        raise OSError("It does not hold the rows that its footer counts")
 
 
 def _batches(pieces: Iterator[Any], columns: Mapping[str, str], wanted: Wanted) -> Part:
@@ -54,7 +59,13 @@ def _batches(pieces: Iterator[Any], columns: Mapping[str, str], wanted: Wanted) 
     if not wanted.request.numbers and wanted.request.options.engine is None:
         pieces = map(_condensed, pieces)
     for _, alike in itertools.groupby(pieces, lambda piece: piece.num_columns):
-        yield from (arrow_columns(run, columns) for run in gathered(alike, BATCH_ROWS // 4))
+        yield from (arrow_columns(run, columns) for run in gathered(map(_validated, alike), BATCH_ROWS // 4))
+
+
+def _validated(piece: Any) -> Any:
+    """Arrow's reader checks neither that a code is in its dictionary nor that text is UTF-8."""
+    piece.validate(full=True)
+    return piece
 
 
 def _condensed(piece: Any) -> Any:
@@ -66,7 +77,10 @@ def _condensed(piece: Any) -> Any:
     sizes = list(map(len, dictionaries))
     if not 0 < math.prod(sizes) * _ROWS_A_CELL <= len(piece):
         return piece
-    codes, counts = coded.count_codes([np.from_dlpack(key.indices) for key in keys], sizes)
+    rows = [np.from_dlpack(key.indices).view(f"u{key.type.byte_width}") for key in keys]
+    if any(column.max() >= size for column, size in zip(rows, sizes, strict=True)):
+        return piece  # damaged
+    codes, counts = coded.count_codes(rows, sizes)
     pairs = zip(map(_in_arrow, codes), dictionaries, strict=True)
     cells = [pa.DictionaryArray.from_arrays(own, dictionary, safe=False) for own, dictionary in pairs]
     return pa.RecordBatch.from_arrays([*cells, _in_arrow(counts)], [*piece.schema.names, "counts"])

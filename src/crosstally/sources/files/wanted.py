@@ -49,11 +49,11 @@ class Wanted:
 
         try:
             yield
-        except (OSError, pa.ArrowException, pl.exceptions.PolarsError) as error:
+        except (OSError, pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise unreadable(self.path, error) from None
 
 
-def unreadable(path: Path, error: Exception) -> CrosstallyError:
+def unreadable(path: Path, error: BaseException) -> CrosstallyError:
     cause = str(getattr(error, "strerror", None) or error).partition("\n")[0][:200].rstrip(".")
     return CrosstallyError(
         f"Cannot read {str(path)!r}: {cause!r}. It may be truncated, damaged, still being written, or not "
