@@ -75,7 +75,7 @@ def _encode_few(column: pl.Series) -> tuple[pl.Series, Array]:
 def take(values: pl.Series, places: Array) -> pl.Series:
     """The inverse of `encode`."""
     if len(places) and places.max() == len(values):
-        values = pl.concat([values, values.clear(1)])
+        values = values.clone().append(pl.Series([None]).cast(values.dtype))
     return values[places.astype(np.uint32)]
 
 

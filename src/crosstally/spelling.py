@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,8 @@ MISSING_WORDS = ("NA", "N/A", "#N/A", "NaN", "NULL", "\\N")
 _FOLDED_MISSING_WORDS = [word.lower() for word in MISSING_WORDS]
 # No leading zeros, and no bare exponent: 07 and 2E1 are codes.
 _PLAIN = r"^(true|false|[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)(e[+-][0-9]+)?)$"
+# Printable ASCII with no space at either end.
+_TIDY = r"^[!-~]([ -~]*[!-~])?$"
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,10 @@ class Spelling:
 
 
 def trimmed(column: pl.Series) -> pl.Series:
+    if (text := column.cast(pl.String)).str.contains(_TIDY).all():
+        return text
     # Files joined end to end keep their BOMs. After a separator and a space, a parser leaves the quotes on.
-    unquoted = column.cast(pl.String).str.strip_prefix("\ufeff").str.replace(r'^\s+"(.*)"\s*$', "$1")
+    unquoted = text.str.strip_prefix("\ufeff").str.replace(r'^\s+"(.*)"\s*$', "$1")
     # An accent typed as a character of its own looks the same, and is.
     stripped = unquoted.str.strip_chars().str.normalize("NFC")
     return stripped.set(stripped.eq_missing(""), None)
@@ -42,9 +47,15 @@ def means_missing(column: pl.Series) -> pl.Series:
 
 def parsed(texts: pl.Series, *, decimal_comma: bool = False) -> pl.Series | None:
     """`texts` as booleans or numbers, if every one of them is plainly that or missing."""
-    distinct = texts.unique().drop_nulls()
-    if distinct.is_empty():
+    if texts.null_count() == len(texts):
         return None
+    # The two usual answers need no query: one word settles it, and so do integers that print as they were written.
+    first = (texts[0] or "0").lower()
+    if not (first in _FOLDED_MISSING_WORDS or re.match(_PLAIN, first.replace(",", "."))):
+        return None
+    if (integers := texts.cast(pl.Int64, strict=False)).cast(pl.String).equals(texts):
+        return integers
+    distinct = texts.unique().drop_nulls()
     distinct = distinct.filter(~means_missing(distinct))
     folded = distinct.str.to_lowercase()
     if decimal_comma:
@@ -152,6 +163,8 @@ def case_joined(cells: Cells, listed: Sequence[Any]) -> Cells:
 def check_case(classes: pl.Series, listed: Sequence[Any]) -> None:
     """Refuse classes that differ only in letter case, unless `labels` lists all of them."""
     folded = classes.str.to_lowercase()
+    if folded.equals(classes):
+        return
     unlisted = folded.filter(folded.is_duplicated() & ~classes.is_in([str(label) for label in listed]))
     if len(unlisted):
         raise CrosstallyError(

@@ -49,7 +49,7 @@ class Axis:
         if isinstance(dtype, pl.Boolean):
             return cls(column, numbers.cast(pl.UInt8), 0, 2)
         guess &= len(column) > 2 * _END_ROWS
-        seen = numbers.head(_END_ROWS).append(numbers.tail(_END_ROWS)) if guess else numbers
+        seen = numbers.slice(0, _END_ROWS).append(numbers.slice(-_END_ROWS)) if guess else numbers
         low: Any = seen.min() or 0
         high: Any = seen.max() or 0
         if dtype.is_float() and not max(-low, high) < 2**30:
