@@ -39,8 +39,9 @@ def race(name, ours, rivals, target, agree):
         contender = min(min(times[key]) for key in rivals)
         for key, call in calls.items():
             best = min(times[key])
-            is_hopeless = key is not None and turn and best > 3 * contender
-            if best < (0.9 if turn else 4) and not is_hopeless:
+            is_hopeless = key is not None and (turn or settings.full) and best > 3 * contender
+            # A first call can be slow for reasons of its own, such as a JVM warming up.
+            if best < (0.9 if turn or (settings.full and key) else 4) and not is_hopeless:
                 times[key] += [
                     _timed(call)[0] for _ in range(max(1 + (best < 0.9), min(30, int(_SECONDS_A_TURN / best))))
                 ]

@@ -52,21 +52,17 @@ def database(name, con, download):
         report_agrees,
     )
 
-    def stored(write):
-        write()
-        return con.execute("SELECT sum(support) FROM stored").fetchall()
+    def written():
+        ct.write_report(source, "y", "p", into="report", if_exists="replace")
+        return con.execute("SELECT sum(support) FROM report").fetchall()
 
-    def by_hand():
-        con.execute("DROP TABLE IF EXISTS stored")
-        con.execute(f"CREATE TABLE stored AS {BARE.replace('AS n', 'AS support')}")
+    def created():
+        con.execute("DROP TABLE IF EXISTS cells")
+        con.execute(f"CREATE TABLE cells AS {BARE}")
+        return con.execute("SELECT sum(n) FROM cells").fetchall()
 
-    race(
-        f"{name}: write_report",
-        lambda: stored(lambda: ct.write_report(source, "y", "p", into="stored", if_exists="replace")),
-        {"CREATE TABLE AS a bare GROUP BY": lambda: stored(by_hand)},
-        0.9,
-        close,
-    )
+    con.execute("DROP TABLE IF EXISTS report")
+    race(f"{name}: write_report", written, {"CREATE TABLE AS the bare GROUP BY": created}, 0.9, close)
 
     def downloaded():
         with warnings.catch_warnings(action="ignore"):

@@ -88,7 +88,7 @@ def test_many_listed_labels(warehouse):
 
 
 def test_floats_and_nan(warehouse):
-    frame = pl.DataFrame({"y": [1, 10**7, 10, 0], "p": [1.0, 1e7, math.nan, None]})
+    frame = pl.DataFrame({"y": [1, 10**7, 10, 0, 2**40], "p": [1.0, 1e7, math.nan, None, 2.0**40]})
     if warehouse.dialect == "clickhouse":  # it has no type that holds both
         frame = frame.cast(pl.Float64)
     check(warehouse, frame, "y", "p", missing="wrong")

@@ -95,7 +95,7 @@ def merge(frames: Sequence[pl.DataFrame], names: Mapping[str, str]) -> pl.DataFr
     """The sum of several counts, with one row a combination."""
     frame = concat(frames, names)
     keys = [role for role in frame.columns if role not in MEASURES]
-    merged = frame.group_by(keys).sum()
+    merged = frame.lazy().group_by(keys).sum().collect(engine="streaming")
     limits.check_cells(merged.height)
     return merged
 

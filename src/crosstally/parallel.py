@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
@@ -16,7 +17,8 @@ T = TypeVar("T")
 
 # Each worker holds a batch, and past this many the GIL limits them anyway.
 _MAX_WORKERS = 8
-_SORT_ALONE = 1 << 19
+# Fewer values than this are not worth a thread.
+_SHARE = 1 << 19
 _inside = ContextVar("inside", default=False)
 
 
@@ -59,8 +61,19 @@ def for_each(work: Callable[[T], object], items: Iterable[T]) -> None:
 
 def sort_in_place(values: NDArray[Any]) -> None:
     """Partition into a range for each worker, and sort those side by side."""
-    parts = workers() if len(values) > _SORT_ALONE else 1
+    parts = workers() if len(values) > _SHARE else 1
     bounds = [len(values) * part // parts for part in range(parts + 1)]
     for start, cut in itertools.pairwise(bounds[:-1]):
         values[start:].partition(cut - start)
     for_each(lambda part: values[bounds[part] : bounds[part + 1]].sort(), range(parts))
+
+
+def gather(values: NDArray[Any], places: NDArray[Any]) -> NDArray[Any]:
+    """`values[places]`. Places in no order miss the cache, and each core can wait for its own misses."""
+    values, taken = np.ascontiguousarray(values), np.empty(len(places), values.dtype)
+
+    def take(start: int) -> None:
+        values.take(places[start : start + _SHARE], out=taken[start : start + _SHARE], mode="clip")
+
+    for_each(take, range(0, len(places), _SHARE))
+    return taken

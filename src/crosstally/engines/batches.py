@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from crosstally import dtypes, labels, limits, progress, spelling
-from crosstally.cells import Cells, checked_measures, merge, not_numbers_message, with_columns
+from crosstally.cells import Cells, checked_measures, concat, merge, not_numbers_message, with_columns
 from crosstally.codes import encode
 from crosstally.engines import coded, polars
 from crosstally.errors import CrosstallyError
@@ -82,8 +82,10 @@ class Counter:
         """The cells of `parts`, which hold at least one batch."""
         for_each(self._add, parts)
         request, counted = self._request, self._counted
-        frame = counted[0] if len(counted) == 1 else merge(counted, request.names)
-        limits.check_cells(frame.height)
+        # Scoring adds up the rows of one cell anyway, and sooner than a group-by would.
+        frame = counted[0] if len(counted) == 1 else concat(counted, request.names)
+        if frame.height > limits.MAX_CELLS:
+            frame = merge([frame], request.names)
         spelled = all(role in self._spellings for role in request.labels)
         return Cells(self._typed(frame), request.names, self._order, spelled)
 
@@ -96,7 +98,7 @@ class Counter:
                 self._unmerged += frame.height if counted else 0
                 counted.append(frame)
                 # Merging when the new cells outnumber the merged ones keeps memory flat and time linear.
-                if len(counted) > 512 or self._unmerged > max(len(counted[0]), BATCH_ROWS):
+                if len(counted) > 512 or self._unmerged > max(len(counted[0]), 2 * BATCH_ROWS):
                     counted[:], self._unmerged = [merge(counted, request.names)], 0
                     _check_classes(counted[0], request)
             progress.advance(int(frame.get_column("rows").sum()))

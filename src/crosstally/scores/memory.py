@@ -11,7 +11,7 @@ import numpy as np
 
 from crosstally import limits
 from crosstally.codes import Array, quotient, sums
-from crosstally.parallel import for_each
+from crosstally.parallel import for_each, gather
 from crosstally.scores import sorting
 from crosstally.scores.backend import Ranking, Steps
 from crosstally.scores.sorting import CHUNK, Sorted
@@ -88,10 +88,10 @@ class Rows:
         def summed(values: Array) -> Array:
             return np.add.reduceat(values, starts) if len(order.tied) else values
 
-        repeats = np.ones(len(rows), np.int64) if self.repeats is None else self.repeats[rows]
-        amount = repeats if self.weight is None else self.weight[rows]
+        repeats = np.ones(len(rows), np.int64) if self.repeats is None else gather(self.repeats, rows)
+        amount = repeats if self.weight is None else gather(self.weight, rows)
         group = np.repeat(np.arange(self.groups), np.diff(starts.searchsorted(order.group_starts)))
-        score = self.scores[0][rows[starts] if len(order.tied) else rows].astype(np.float64, copy=False)
+        score = gather(self.scores[0], rows[starts] if len(order.tied) else rows).astype(np.float64, copy=False)
         return Steps(group, score, summed(amount * positive), summed(amount * ~positive), summed(repeats))
 
     def column(
@@ -99,7 +99,7 @@ class Rows:
     ) -> dict[str, Array]:
         """Each term's sums for the scores of the class at `place`, one of `width`."""
         order = sorting.sort(scores, self.code == place, self.group, self.groups)
-        ladder = _Ladder(order, None if self.weight is None else self.weight[order.rows()])
+        ladder = _Ladder(order, None if self.weight is None else gather(self.weight, order.rows()))
         codes = width + 1 if ranking.by_class else 1
         limits.check_cells(self.groups * codes * width)
         totals = {name: np.zeros(self.groups * codes) for name in ranking.terms}

@@ -66,7 +66,13 @@ class Scan:
         if self.request.squares and "weight" in row:
             sums["weight_sq"] = total(row["weight"] * self.number("weight"))
         select = self.select(*nodes.aliased({**keys, **sums}))
-        return select.group_by(*(key.copy() for key in keys.values()), copy=False)
+        grouping = [key.copy() for key in keys.values()]
+        if self.dialect.hashes_floats_badly:
+            floats = [role for role in self.request.labels if self.dtype(role) in (pl.Float32, pl.Float64)]
+            grouping += [
+                exp.TryCast(this=keys[role].copy(), to=exp.DataType.build("INT"), safe=True) for role in floats
+            ]
+        return select.group_by(*grouping, copy=False)
 
     def key(self, role: str) -> Node:
         column, dtype, options = self.column(role), self.dtype(role), self.request.options
