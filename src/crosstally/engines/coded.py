@@ -45,12 +45,11 @@ def count(keys: Sequence[pl.Series], amounts: Mapping[str, pl.Series], squares: 
         return None
 
 
-def count_codes(columns: Sequence[Array], sizes: Sequence[int]) -> tuple[tuple[Array, ...], Array]:
-    """Each cell's codes and rows, for one chunk of columns that are known to lie in `range(size)`."""
+def count_table(columns: Sequence[Array], sizes: Sequence[int]) -> Array:
+    """The rows of every possible cell, in order, for one chunk of columns that lie in `range(size)`."""
     size, rows = math.prod(sizes), len(columns[0])
     key = _packed((column.astype(np.min_scalar_type(size)) for column in columns), sizes)
-    keys, measures = _tabulate(range(0, rows, rows), lambda _: key, size, {})
-    return np.unravel_index(keys, sizes), measures["rows"]
+    return _tables(range(0, rows, rows), lambda _: key, size, {})["rows"]
 
 
 def _packed(codes: Iterator[Array], sizes: Sequence[int]) -> Array:
@@ -73,7 +72,7 @@ def _count(axes: Sequence[Axis], amounts: Mapping[str, pl.Series]) -> pl.DataFra
     def packed(start: int) -> Array:
         return _packed((axis.codes(start, starts.step, dtype) for axis in axes), sizes)
 
-    keys, measures = _tabulate(starts, packed, size, amounts) if addressable else _sort(starts, packed, dtype)
+    keys, measures = _occurring(_tables(starts, packed, size, amounts)) if addressable else _sort(starts, packed, dtype)
     keys, columns = keys.astype(dtype, copy=False), []
     for axis in reversed(axes[1:]):
         rest = keys // dtype(axis.size)
@@ -83,7 +82,9 @@ def _count(axes: Sequence[Axis], amounts: Mapping[str, pl.Series]) -> pl.DataFra
     return pl.DataFrame([axes[0].decode(keys), *reversed(columns), *sums])
 
 
-def _tabulate(starts: range, packed: Callable[[int], Array], size: int, amounts: Mapping[str, pl.Series]) -> _Counted:
+def _tables(
+    starts: range, packed: Callable[[int], Array], size: int, amounts: Mapping[str, pl.Series]
+) -> dict[str, Array]:
     """Add each row to its place in one table for each measure."""
     once = "counts" not in amounts
     # A batch has fewer than 2**32 rows, and a narrow table stays in the cache.
@@ -116,6 +117,10 @@ def _tabulate(starts: range, packed: Callable[[int], Array], size: int, amounts:
     if in_pairs:
         pairs = tables.pop(_PAIRS)[:, :size]
         tables["rows"] += (pairs + pairs.T).sum(0, np.uint32)
+    return tables
+
+
+def _occurring(tables: Mapping[str, Array]) -> _Counted:
     keys = (tables["rows"] > 0).nonzero()[0]
     measures = {name: table.take(keys) for name, table in tables.items()}
     return keys, measures | {"rows": measures["rows"].astype(np.int64)}

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -59,17 +60,14 @@ def _batches(pieces: Iterator[Any], columns: Mapping[str, str], wanted: Wanted) 
     if not wanted.request.numbers and wanted.request.options.engine is None:
         pieces = map(_condensed, pieces)
     for _, alike in itertools.groupby(pieces, lambda piece: piece.num_columns):
-        yield from (arrow_columns(run, columns) for run in gathered(map(_validated, alike), BATCH_ROWS // 4))
-
-
-def _validated(piece: Any) -> Any:
-    """Arrow's reader checks neither that a code is in its dictionary nor that text is UTF-8."""
-    piece.validate(full=True)
-    return piece
+        for run in gathered(alike, BATCH_ROWS // 4):
+            # Arrow's reader checks neither that a code is in its dictionary nor that text is UTF-8.
+            pa.Table.from_batches(run).validate(full=True)
+            yield arrow_columns(run, columns)
 
 
 def _condensed(piece: Any) -> Any:
-    """A row for each cell, with its `counts`. Each row group has its own dictionaries, and rows are slow to recode."""
+    """A row for each possible cell, with its `counts`. Each row group has its own dictionaries, and rows are slow to recode."""
     keys = piece.columns
     if not all(isinstance(key, pa.DictionaryArray) and not key.null_count for key in keys):
         return piece
@@ -80,12 +78,18 @@ def _condensed(piece: Any) -> Any:
     rows = [np.from_dlpack(key.indices).view(f"u{key.type.byte_width}") for key in keys]
     if any(column.max() >= size for column, size in zip(rows, sizes, strict=True)):
         return piece  # damaged
-    codes, counts = coded.count_codes(rows, sizes)
-    pairs = zip(map(_in_arrow, codes), dictionaries, strict=True)
-    cells = [pa.DictionaryArray.from_arrays(own, dictionary, safe=False) for own, dictionary in pairs]
-    return pa.RecordBatch.from_arrays([*cells, _in_arrow(counts)], [*piece.schema.names, "counts"])
+    pairs = zip(_every_cell(*sizes), dictionaries, strict=True)
+    cells = [pa.DictionaryArray.from_arrays(codes, dictionary, safe=False) for codes, dictionary in pairs]
+    counts = _in_arrow(coded.count_table(rows, sizes))
+    return pa.RecordBatch.from_arrays([*cells, counts], [*piece.schema.names, "counts"])
 
 
-def _in_arrow(integers: Array) -> Any:
+@lru_cache(maxsize=16)
+def _every_cell(*sizes: int) -> list[Any]:
+    return [_in_arrow(codes.ravel(), np.int32) for codes in np.indices(sizes)]
+
+
+def _in_arrow(integers: Array, dtype: type = np.int64) -> Any:
     """Arrow's own conversions, either way, import pandas. That takes as long as counting 50 million rows."""
-    return pa.Array.from_buffers(pa.int64(), len(integers), [None, pa.py_buffer(integers.astype(np.int64))])
+    buffers = [None, pa.py_buffer(integers.astype(dtype))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(dtype), len(integers), buffers)
