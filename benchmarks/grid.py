@@ -257,10 +257,14 @@ def shape(name, frame):
     by, weight = ("g" if "g" in frame.columns else None), ("w" if "w" in frame.columns else None)
     ours = functools.partial(ct.classification_report, frame, "y", "p", by=by, sample_weight=weight, missing="drop")
     rivals = frame_by_hand(frame, keys=frame.drop("w", strict=False).columns, weight=weight)
-    if frame.height > 100 or by:
+    if frame.height > 100:
         return race(name, ours, rivals, 0.9 if "strings" in name or "sparse" in name else 2, report_agrees)
     known, cells = frame.drop_nulls(), rivals["DuckDB"]()
-    rival = functools.partial(sk.classification_report, known["y"], known["p"], sample_weight=weight and known["w"])
+
+    def rival():
+        groups = known.partition_by(by) if by else [known]
+        return [sk.classification_report(g["y"], g["p"], sample_weight=weight and g["w"]) for g in groups]
+
     return race(name, ours, {"scikit-learn": rival}, 2, lambda found, _: report_agrees(found, cells))
 
 

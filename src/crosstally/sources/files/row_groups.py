@@ -67,7 +67,7 @@ def _batches(pieces: Iterator[Any], columns: Mapping[str, str], wanted: Wanted) 
 
 
 def _condensed(piece: Any) -> Any:
-    """A row for each possible cell, with its `counts`. Each row group has its own dictionaries, and rows are slow to recode."""
+    """A row for each possible cell, with its `counts`. Recoding rows to a shared dictionary would take longer."""
     keys = piece.columns
     if not all(isinstance(key, pa.DictionaryArray) and not key.null_count for key in keys):
         return piece
