@@ -149,6 +149,20 @@ def test_tuned_path_equals_a_plain_group_by(column, options):
     assert_frame_equal(ours, expected.select(ours.columns))
 
 
+@pytest.mark.parametrize("wrong", [0, 0.2])
+@pytest.mark.parametrize("by", [[], ["k"]])
+@pytest.mark.parametrize(
+    "classes", [range(1000), [*range(-400, 400), None], range(5000, 75_000)], ids=lambda classes: str(len(classes))
+)
+def test_many_classes_that_are_mostly_right(classes, by, wrong):
+    actual, is_wrong = _drawn(classes, seed=1), pl.Series(np.random.default_rng(0).random(ROWS) < wrong)
+    predicted = _drawn(classes, seed=2).zip_with(is_wrong, actual)
+    frame = pl.DataFrame({"k": _drawn([1, 2, 5], seed=3), "actual": actual, "predicted": predicted})
+    keys = [*by, "actual", "predicted"]
+    expected = frame.group_by(keys).agg(rows=pl.len().cast(pl.Int64)).sort(keys, nulls_last=True)
+    assert_frame_equal(ct.tally(frame, "actual", "predicted", by=by).to_polars(), expected)
+
+
 @pytest.mark.parametrize("labels", [["cat", "dog", None, math.nan], [1, True, 1.0, 300, None]], ids=str)
 def test_objects_counted_by_address_equal_their_values(labels):
     y, p = (np.array(labels, object)[np.random.default_rng(n).integers(len(labels), size=50_000)] for n in (1, 2))

@@ -23,7 +23,7 @@ from crosstally.parallel import for_each, sort_in_place
 _NARROW_CHUNK, _WIDE_CHUNK = 1 << 18, 1 << 17
 _ONE = np.uint32(1)
 _PAIRS = "pairs"
-_MAX_TABLE = 1 << 23
+_CACHED_TABLE, _MAX_TABLE = 1 << 19, 1 << 23
 
 # The packed keys of the cells that occur, and each measure's values for them.
 _Counted: TypeAlias = tuple[Array, dict[str, Array]]
@@ -52,6 +52,10 @@ def count_table(columns: Sequence[Array], sizes: Sequence[int]) -> Array:
     return _tables(range(0, rows, rows), lambda _: key, size, {})["rows"]
 
 
+def _is_addressable(cells: int, rows: int) -> bool:
+    return cells <= min(_MAX_TABLE, 4 * rows + 4096)
+
+
 def _packed(codes: Iterator[Array], sizes: Sequence[int]) -> Array:
     key = next(codes)
     for size, own in zip(sizes[1:], codes, strict=True):
@@ -63,7 +67,7 @@ def _packed(codes: Iterator[Array], sizes: Sequence[int]) -> Array:
 def _count(axes: Sequence[Axis], amounts: Mapping[str, pl.Series]) -> pl.DataFrame:
     rows, sizes = len(axes[0].column), [axis.size for axis in axes]
     size = math.prod(sizes)
-    addressable = size <= min(_MAX_TABLE, 4 * rows + 4096)
+    addressable = _is_addressable(size, rows)
     if size >= 2**63 or (amounts and not addressable):
         raise NotCodesError
     dtype = np.min_scalar_type(size).type
@@ -72,7 +76,14 @@ def _count(axes: Sequence[Axis], amounts: Mapping[str, pl.Series]) -> pl.DataFra
     def packed(start: int) -> Array:
         return _packed((axis.codes(start, starts.step, dtype) for axis in axes), sizes)
 
-    keys, measures = _occurring(_tables(starts, packed, size, amounts)) if addressable else _sort(starts, packed, dtype)
+    if not amounts and size > _CACHED_TABLE and _is_addressable(size // sizes[-1], rows) and _mostly_hits(axes, dtype):
+        keys, measures = _hits_apart(starts, axes, dtype)
+    elif addressable:
+        keys, measures = _occurring(_tables(starts, packed, size, amounts))
+    else:
+        everything = np.empty(rows, dtype)
+        for_each(lambda start: np.copyto(everything[start : start + starts.step], packed(start)), starts)
+        keys, measures = _runs(everything)
     keys, columns = keys.astype(dtype, copy=False), []
     for axis in reversed(axes[1:]):
         rest = keys // dtype(axis.size)
@@ -159,10 +170,31 @@ def _added_by_rows(amounts: Mapping[str, pl.Series], start: int, length: int) ->
     return added
 
 
-def _sort(starts: range, packed: Callable[[int], Array], dtype: type[np.integer[Any]]) -> _Counted:
+def _mostly_hits(axes: Sequence[Axis], dtype: type[np.integer[Any]]) -> bool:
+    return len(axes) > 1 and np.equal(*(axis.codes(0, 1024, dtype) for axis in axes[-2:])).mean() > 0.6
+
+
+def _hits_apart(starts: range, axes: Sequence[Axis], dtype: type[np.integer[Any]]) -> _Counted:
+    """A table without the last key is small enough for the cache. Less the misses, which are few, it holds the hits."""
+    sizes, missed = [axis.size for axis in axes], []
+
+    def leading(start: int) -> Array:
+        *codes, last = (axis.codes(start, starts.step, dtype) for axis in axes)
+        misses = (codes[-1] != last).nonzero()[0]
+        key = _packed(iter(codes), sizes[:-1])
+        missed.append(key.take(misses) * dtype(sizes[-1]) + last.take(misses))
+        return key
+
+    table = _tables(starts, leading, math.prod(sizes[:-1]), {})["rows"].astype(np.int64)
+    keys, misses = _runs(np.concatenate(missed))
+    np.subtract.at(table, (keys // dtype(sizes[-1])).astype(np.intp), misses["rows"])
+    places, hits = _occurring({"rows": table})
+    on_diagonal = (places * sizes[-1] + places % sizes[-2]).astype(dtype)
+    return np.concatenate([keys, on_diagonal]), {"rows": np.concatenate([misses["rows"], hits["rows"]])}
+
+
+def _runs(keys: Array) -> _Counted:
     """Where a table would be mostly empty, sort the packed keys and measure the runs."""
-    keys = np.empty(starts.stop, dtype)
-    for_each(lambda start: np.copyto(keys[start : start + starts.step], packed(start)), starts)
     sort_in_place(keys)
     is_bound = np.ones(len(keys) + 1, np.bool_)
     np.not_equal(keys[1:], keys[:-1], out=is_bound[1:-1])
