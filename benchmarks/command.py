@@ -1,7 +1,8 @@
 """Each subcommand through each source that it reads, as a whole process from start to exit.
 
 At 100 rows the alternative is a script on pandas and scikit-learn. Above that it is a script that only counts,
-on DuckDB or Polars. By default `report` runs through every source, and every subcommand from Parquet.
+on DuckDB or Polars, or for `scores` one that gives the AUC alone. By default `report` runs through every
+source, and every subcommand from Parquet.
 """
 
 import io
@@ -100,13 +101,18 @@ def stored(frame, source, folder):
 def rivals(subcommand, source, path, rows):
     """Scripts that print the accuracy, or for `scores` the AUC."""
     in_pandas, in_duckdb, in_polars = OPENING[source]
-    if rows == 100 or subcommand == "scores":
+    if rows == 100:
         figure = "roc_auc_score(d.b, d.s)" if subcommand == "scores" else "accuracy_score(d.y, d.p)"
         code = f"import pandas, sklearn.metrics as m; d = pandas.{in_pandas}; print(m.{figure})"
         found = {"pandas and scikit-learn": code}
-        if rows > 100 and in_polars:
-            auc = "select(polars_ds.query_roc_auc('b', 's')).collect().item()"
-            found = {"polars-ds": f"import polars, polars_ds; print({in_polars}.{auc})"}
+    elif subcommand == "scores":
+        fetched = "psycopg.connect(path).execute('SELECT b, s FROM rows').fetchall()"
+        loading = {
+            "DuckDB": f"import duckdb; d = {in_duckdb}.select('b, s').pl().lazy()",
+            "PostgreSQL": f"import psycopg; d = polars.LazyFrame({fetched}, ['b', 's'], orient='row')",
+        }.get(source, f"d = {in_polars}")
+        auc = "print(d.select(polars_ds.query_roc_auc('b', 's')).collect().item())"
+        found = {"polars-ds": f"import polars, polars_ds; {loading}; {auc}"}
     else:
         cells = {
             "DuckDB": in_duckdb and f"import duckdb; c = {in_duckdb}.aggregate('y, p, count(*)').fetchall()",
