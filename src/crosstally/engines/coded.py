@@ -19,8 +19,7 @@ from crosstally.codes import Array
 from crosstally.engines.axes import Axis, NotCodesError, OutOfRangeError, is_codable
 from crosstally.parallel import for_each, sort_in_place
 
-# Rows in a chunk. Keys of four bytes or more take fewer, to leave their table room in the cache.
-_NARROW_CHUNK, _WIDE_CHUNK = 1 << 18, 1 << 17
+_CHUNK = 1 << 18
 _ONE = np.uint32(1)
 _PAIRS = "pairs"
 _CACHED_TABLE, _MAX_TABLE = 1 << 19, 1 << 23
@@ -71,7 +70,7 @@ def _count(axes: Sequence[Axis], amounts: Mapping[str, pl.Series]) -> pl.DataFra
     if size >= 2**63 or (amounts and not addressable):
         raise NotCodesError
     dtype = np.min_scalar_type(size).type
-    starts = range(0, rows, _NARROW_CHUNK if size < 2**16 else _WIDE_CHUNK)
+    starts = range(0, rows, _CHUNK)
 
     def packed(start: int) -> Array:
         return _packed((axis.codes(start, starts.step, dtype) for axis in axes), sizes)
