@@ -51,10 +51,6 @@ def count_table(columns: Sequence[Array], sizes: Sequence[int]) -> Array:
     return _tables(range(0, rows, rows), lambda _: key, size, {})["rows"]
 
 
-def _is_addressable(cells: int, rows: int) -> bool:
-    return cells <= min(_MAX_TABLE, 4 * rows + 4096)
-
-
 def _packed(codes: Iterator[Array], sizes: Sequence[int]) -> Array:
     key = next(codes)
     for size, own in zip(sizes[1:], codes, strict=True):
@@ -66,7 +62,7 @@ def _packed(codes: Iterator[Array], sizes: Sequence[int]) -> Array:
 def _count(axes: Sequence[Axis], amounts: Mapping[str, pl.Series]) -> pl.DataFrame:
     rows, sizes = len(axes[0].column), [axis.size for axis in axes]
     size = math.prod(sizes)
-    addressable = _is_addressable(size, rows)
+    addressable = size <= min(_MAX_TABLE, 4 * rows + 4096)
     if size >= 2**63 or (amounts and not addressable):
         raise NotCodesError
     dtype = np.min_scalar_type(size).type
@@ -75,7 +71,8 @@ def _count(axes: Sequence[Axis], amounts: Mapping[str, pl.Series]) -> pl.DataFra
     def packed(start: int) -> Array:
         return _packed((axis.codes(start, starts.step, dtype) for axis in axes), sizes)
 
-    if not amounts and size > _CACHED_TABLE and _is_addressable(size // sizes[-1], rows) and _mostly_hits(axes, dtype):
+    fits_without_last = size > _CACHED_TABLE and size // sizes[-1] <= min(_CACHED_TABLE, rows)
+    if fits_without_last and not amounts and _mostly_hits(axes, dtype):
         keys, measures = _hits_apart(starts, axes, dtype)
     elif addressable:
         keys, measures = _occurring(_tables(starts, packed, size, amounts))
