@@ -222,10 +222,12 @@ def test_parquet_text_that_is_not_utf_8(tmp_path):
         cells(path)
 
 
+@pytest.mark.parametrize("store_schema", [True, False])
 @pytest.mark.parametrize(
     "key",
     [
         pa.array([bytes(16)], pa.uuid()),
+        pa.array(["{}"], pa.json_()),
         pa.array([datetime.datetime(9999, 12, 31)]),
         pa.array([datetime.date(2026, 1, 2)], pa.date64()),
         pa.array([1], pa.decimal256(20, 0)),
@@ -235,13 +237,16 @@ def test_parquet_text_that_is_not_utf_8(tmp_path):
     ],
     ids=lambda key: str(key.type),
 )
-def test_a_parquet_key_is_the_same_in_one_file_and_in_many(key, tmp_path):
+def test_a_parquet_key_is_the_same_in_one_file_and_in_many(key, store_schema, tmp_path):
     for number in range(40):
         table = pa.table({"y": ["a"], "yhat": ["a"], "k": key})
-        pq.write_table(table, tmp_path / f"{number}.parquet", use_deprecated_int96_timestamps=True)
+        pq.write_table(
+            table, tmp_path / f"{number}.parquet", use_deprecated_int96_timestamps=True, store_schema=store_schema
+        )
     one, many = (ct.tally(source, "y", "yhat", by="k") for source in (tmp_path / "0.parquet", tmp_path))
     assert one.to_polars().schema == many.to_polars().schema
     assert ct.Tally.merge([one] * 40) == many
+    assert ct.accuracy_score(tmp_path, "k", "k") == 1
 
 
 def test_parquet_with_integers_that_only_polars_has(tmp_path):

@@ -131,6 +131,8 @@ def _with_one_dictionary(chunks: Any) -> Any:
 
 
 def _from_polars(values: pl.Series, name: str) -> Column:
+    if isinstance(values.dtype, pl.Extension) and values.dtype.ext_storage() == pl.String:
+        return Column(values.ext.storage())
     if values.dtype == pl.Object:
         return _from_objects(values.to_list(), name)
     if isinstance(values.dtype, pl.List | pl.Array):

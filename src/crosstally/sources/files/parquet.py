@@ -30,21 +30,27 @@ def read(wanted: Wanted) -> Iterator[Part]:
     with suppress(pa.ArrowNotImplementedError), _opened(wanted) as reader:
         metadata, schema, paths = reader.metadata, reader.schema_arrow, reader.column_paths
         columns = wanted.among(schema.names)
-        if _suits_arrow(metadata, [schema.field(name).type for name in columns.values()]):
+        if _suits_arrow(metadata, [schema.field(name) for name in columns.values()]):
             return row_groups.read(wanted, metadata, columns, paths)
     scan = _Scan([wanted])
     return ([scan.batch(frame)] for frame in stream(scan.plan))
 
 
-def _suits_arrow(metadata: Any, kinds: Sequence[Any]) -> bool:
+def _suits_arrow(metadata: Any, fields: Sequence[Any]) -> bool:
     """Polars decodes numbers faster, but it spells text out, takes longer to start, and holds a row group whole."""
     if metadata.num_rows > MOST_ROWS * metadata.num_row_groups:
         return True
-    names = {str(kind.value_type if pa.types.is_dictionary(kind) else kind) for kind in kinds}
+    names = set(map(_type_name, fields))
     # On other types the two readers differ, and a folder's files may go to either.
     is_plain = all(re.fullmatch(r"(large_)?string(_view)?|u?int\d+|bool|float|double", name) for name in names)
     has_text = any("string" in name for name in names)
     return is_plain and metadata.num_rows > 0 and (has_text or metadata.num_rows <= BATCH_ROWS)
+
+
+def _type_name(field: Any) -> str:
+    if b"ARROW:extension:name" in (field.metadata or {}):
+        return "extension"
+    return str(field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
 
 
 def read_many(files: Sequence[Wanted], alone: Callable[[Wanted], Iterator[Part]]) -> Iterator[Part]:
@@ -71,7 +77,7 @@ def _together(run: Sequence[Wanted], alone: Callable[[Wanted], Iterator[Part]]) 
 
 def _opened(wanted: Wanted) -> closing[Any]:
     reader = pq.ParquetReader()
-    reader.open(str(wanted.path))
+    reader.open(str(wanted.path), arrow_extensions_enabled=True)  # or JSON would pass for plain text
     if tallyfile.METADATA_KEY.encode() in (reader.metadata.metadata or {}):
         raise CrosstallyError(f"{wanted.where} is a saved tally, not rows. Pass it with no column names.")
     return closing(reader)
