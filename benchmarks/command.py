@@ -16,11 +16,10 @@ import polars as pl
 
 import crosstally as ct
 from benchmarks import servers
-from benchmarks.data import MILLION, by_hand, hits, named, predictions, report_agrees, scored
+from benchmarks.data import BARE, MILLION, by_hand, hits, named, predictions, report_agrees, scored
 from benchmarks.harness import SIZES, close, header, race, settings, wanted
 
 COMMAND = str(Path(sys.executable).with_name("crosstally"))
-BARE = "SELECT y, p, count(*) AS n FROM rows GROUP BY y, p"
 # How a script opens each source: in pandas, in DuckDB and in Polars.
 OPENING = {
     "Parquet": ("read_parquet(path)", "duckdb.read_parquet(path)", "polars.scan_parquet(path)"),

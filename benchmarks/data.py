@@ -8,6 +8,7 @@ import polars as pl
 from benchmarks.harness import close
 
 MILLION = 1_000_000
+BARE = "SELECT y, p, count(*) AS n FROM rows GROUP BY y, p"
 
 
 def predictions(rows, classes=10, shares="even", groups=0, seed=0):

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from benchmarks.data import MILLION, named, predictions
 from benchmarks.harness import close, duration, header, row, settings, wanted
 
+SUPPORT = "int(ct.classification_report(path, 'y', 'p'{})['support'].sum())"
 # The kernel's own high-water mark. getrusage would report the parent's, which a child inherits.
 PEAK = "int(next(line for line in open('/proc/self/status') if 'VmHWM' in line).split()[1]) // 1000"
 SCRIPT = """
@@ -41,8 +42,7 @@ def main():
         for pieces in (10, 100) if settings.full else (10,):
             if wanted(name := f"Report, {pieces * 10:,}M rows of Parquet in one file"):
                 write(path := Path(folder, "labels.parquet"), [piece.to_arrow()] * pieces)
-                support = "int(ct.classification_report(path, 'y', 'p')['support'].sum())"
-                measure(name, support, piece.height * pieces, "500 MB", path=path)
+                measure(name, SUPPORT.format(""), piece.height * pieces, "500 MB", path=path)
         if wanted(name := "5 billion rows of one class, from a LazyFrame"):
             rows = "polars.concat([polars.LazyFrame({'y': numpy.ones(10**8, 'u1')})] * 50)"
             measure(name, f"ct.accuracy_score({rows}, 'y', 'y', False)", 5 * 10**9, "exact", 0)

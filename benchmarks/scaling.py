@@ -7,9 +7,7 @@ import polars as pl
 
 from benchmarks.data import MILLION, named, predictions
 from benchmarks.harness import close, duration, header, row, wanted
-from benchmarks.memory import in_a_process, scores, write
-
-SUPPORT = "int(ct.classification_report(path, 'y', 'p'{})['support'].sum())"
+from benchmarks.memory import SUPPORT, in_a_process, scores, write
 
 
 def rows(folder, size):

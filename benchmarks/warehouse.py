@@ -10,10 +10,9 @@ from sklearn import metrics as sk
 
 import crosstally as ct
 from benchmarks import servers
-from benchmarks.data import MILLION, named, predictions, report_agrees
+from benchmarks.data import BARE, MILLION, named, predictions, report_agrees
 from benchmarks.harness import close, header, race, wanted
 
-BARE = "SELECT y, p, count(*) AS n FROM rows GROUP BY y, p"
 AT_MOST_15_PERCENT_SLOWER = 1 / 1.15
 
 

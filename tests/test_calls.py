@@ -179,6 +179,8 @@ def test_ways_to_give_keys():
     assert list(ct.accuracy_score(Y, P, by=[Y, P])) == ["group1", "group2", "accuracy"]
     for keys in (FRAME.select("k", "p"), FRAME.select("k", "p").to_pandas()):
         same_table(ct.accuracy_score(FRAME, "y", "p", by=keys), ct.accuracy_score(FRAME, "y", "p", by=["k", "p"]))
+    indexed = pd.Series([1, 1], index=["columns", "rows"], name="k")  # its index makes `columns` an attribute
+    assert ct.accuracy_score([1, 1], [1, 0], by=indexed).values.tolist() == [[1, 0.5]]
     bins = pd.cut(pd.Series([5, 5, 50, 50, 500]), [0, 10, 100, 1000])
     assert list(ct.accuracy_score(Y, P, by=bins)["group"]) == ["(0, 10]", "(10, 100]", "(100, 1000]"]
 

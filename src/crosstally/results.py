@@ -88,9 +88,10 @@ def pandas_values(column: pl.Series) -> Any:
     """Integers and booleans beside a null stay what they are, where NumPy would make them floats."""
     import pandas as pd
 
-    if isinstance(column.dtype, pl.Int128) and isinstance((column := dtypes.narrowed(column)).dtype, pl.Int128):
-        return pd.array(column.to_list(), dtype=object)
+    column = dtypes.narrowed(column)
     dtype = column.dtype
+    if dtype == pl.Int128:
+        return pd.array(column.to_list(), dtype=object)
     if dtype.is_float() or (dtypes.is_number(dtype) and not column.has_nulls()):
         return column.to_numpy(writable=True)
     if dtype.is_integer() or dtype == pl.Boolean:

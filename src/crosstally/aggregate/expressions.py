@@ -37,9 +37,8 @@ class PolarsAlgebra:
     def divide(self, numerator: pl.Expr, denominator: pl.Expr, otherwise: float = np.nan) -> pl.Expr:
         if otherwise == 0:  # filling the NaN in afterwards takes twice as long
             return numerator / denominator.clip(sys.float_info.min)
-        return (
-            numerator / denominator if np.isnan(otherwise) else self.first_defined(numerator / denominator, otherwise)
-        )
+        ratio = numerator / denominator
+        return ratio if np.isnan(otherwise) else self.first_defined(ratio, otherwise)
 
 
 @lru_cache(maxsize=512)

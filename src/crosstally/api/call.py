@@ -17,7 +17,7 @@ from crosstally.options import Options
 from crosstally.request import MODEL, Request, by_roles, check_key_names, numbered
 from crosstally.sources import as_paths, is_paths, source_of
 from crosstally.sources.base import Source, SqlResults
-from crosstally.sources.columns import split_columns
+from crosstally.sources.columns import is_frame, split_columns
 from crosstally.sources.files.paths import expand
 from crosstally.sources.frames import is_name
 from crosstally.sources.lazy import PolarsLazy
@@ -150,7 +150,7 @@ def _keys(by: Any, *, with_table: bool) -> Named:
     if isinstance(by, Mapping):
         return [(str(name), key) for name, key in by.items()]
     keys: Sequence[Any] = [by]
-    if len(getattr(by, "columns", ())) > 1:
+    if is_frame(by) and by.shape[1] > 1:
         keys = split_columns(by)[0]
     if isinstance(by, list | tuple) and (_is_vector(by[0]) or (with_table and _is_reference(by[0]))):
         keys = by

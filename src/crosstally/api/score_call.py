@@ -11,9 +11,9 @@ import polars as pl
 from crosstally import dtypes
 from crosstally.api.call import Call, Named, column_name, several
 from crosstally.counts import Tally
-from crosstally.engines.batches import FEW_ROWS
+from crosstally.engines.batches import FEW_ROWS, Column
 from crosstally.errors import CrosstallyError, listing
-from crosstally.options import Spelled
+from crosstally.options import Options, Spelled
 from crosstally.scores.backend import Backend
 from crosstally.scores.local import LocalScores
 from crosstally.scores.task import Task
@@ -97,11 +97,7 @@ def _by_position(call: Call, width: int, default: Default) -> tuple[Call, list[A
         raise CrosstallyError("Beside a table, pass score columns by name, or as a mapping from class to column.")
     actual = to_column(request.columns["actual"], name)  # an iterator can be read only once
     call = replace(call, request=replace(request, columns={**request.columns, "actual": actual}))
-    classes = pl.Series(options.listed, strict=False) if options.listed else actual.slice(0, FEW_ROWS).distinct()
-    # Once two classes are seen for one score, the scan itself refuses a third, unless its rows may be left out.
-    is_settled = options.listed or (width == 1 and len(classes) == 2 and options.missing == "error")
-    if not is_settled:
-        classes = actual.distinct()
+    classes = pl.Series(options.listed, strict=False) if options.listed else _occurring(actual, width, options)
     classes = classes.cast(pl.String) if dtypes.is_text(classes.dtype) else classes
     if width > 1 and options.listed and not classes.is_sorted():
         raise CrosstallyError(
@@ -117,3 +113,11 @@ def _by_position(call: Call, width: int, default: Default) -> tuple[Call, list[A
         return call, classes.to_list() or list(range(width))
     is_open = len(classes) != 2 or (default == "greatest number" and not dtypes.is_number(classes.dtype))
     return call, [] if is_open else [classes[-1]]
+
+
+def _occurring(actual: Column, width: int, options: Options) -> pl.Series:
+    # Once two classes are seen for one score, the scan itself refuses a third, unless its rows may be left out.
+    may_stop_early = width == 1 and options.missing == "error" and len(actual.values) > FEW_ROWS
+    if may_stop_early and len(first := actual.slice(0, FEW_ROWS).distinct()) == 2:
+        return first
+    return actual.distinct()

@@ -114,11 +114,11 @@ class Sweep:
         if unscored.any() and any(metric.ordinal for metric in metrics):
             raise CrosstallyError(UNORDERED_MESSAGE)
         values = {metric.name: np.empty(len(self.group)) for metric in metrics}
+        is_whole = any(metric.kind == "matrix" for metric in metrics)
 
         def score(start: int) -> None:
             rows = slice(start, start + _CHUNK)
             positive = Counts(ArrayAlgebra(), *(count[None, rows].astype(np.float64) for count in outcomes.values()))
-            is_whole = any(metric.kind == "matrix" for metric in metrics)
             matrix = _whole_matrix(positive, *unscored[self.group[rows]].T) if is_whole else positive
             for metric in metrics:
                 counts = matrix if metric.kind == "matrix" else positive

@@ -30,7 +30,7 @@ class NumpyRows:
         return condition.astype(np.float64)
 
     def divide(self, numerator: Array, denominator: Array) -> Array:
-        return numerator / denominator if denominator.all() else quotient(numerator, denominator, 0.0)
+        return quotient(numerator, denominator, 0.0)
 
 
 @dataclass(frozen=True)

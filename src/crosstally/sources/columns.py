@@ -47,7 +47,7 @@ def _from_any(values: Any, name: str) -> Column:
         return _from_pandas(values, name)
     if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
         return from_arrow(values, name)
-    if isinstance(values, pl.DataFrame) or is_instance(values, "pandas", "DataFrame"):
+    if is_frame(values):
         _require_vector(values.shape, name)
         return to_column(values.to_series() if isinstance(values, pl.DataFrame) else values.iloc[:, 0], name)
     if hasattr(values, "__arrow_array__"):
@@ -60,6 +60,10 @@ def _from_any(values: Any, name: str) -> Column:
         f"{name} must be a sequence of values in row order, such as a list, an array or a Series, not "
         f"{type(values).__name__}. To name columns, pass the table first."
     )
+
+
+def is_frame(values: Any) -> bool:
+    return isinstance(values, pl.DataFrame) or is_instance(values, "pandas", "DataFrame")
 
 
 def text_side_by_side(vectors: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -13,14 +12,22 @@ from crosstally.request import Request
 from crosstally.sources.base import LocalSource, position
 from crosstally.sources.columns import from_arrow
 
+T = TypeVar("T")
+
+
+def at_least_one(items: Iterable[T], empty: Callable[[], T]) -> Iterator[T]:
+    """A source with no rows must still show its columns and their types."""
+    items = iter(items)
+    first = next(items, None)
+    yield empty() if first is None else first
+    del first
+    yield from items
+
 
 def stream(plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     """A plan's rows in batches, of which there is at least one."""
     frames = plan.collect_batches(chunk_size=BATCH_ROWS, maintain_order=False, engine="streaming")
-    first = next(frames, None)
-    yield pl.DataFrame(schema=plan.collect_schema()) if first is None else first
-    del first
-    yield from frames
+    yield from at_least_one(frames, lambda: pl.DataFrame(schema=plan.collect_schema()))
 
 
 class ArrowStream(LocalSource):
@@ -44,35 +51,30 @@ def arrow_batches(
     """Arrow record batches of any size as at least one batch that is worth counting. `names` go by role."""
     import pyarrow as pa
 
-    pieces = iter(pieces)
-    first = next(pieces, None)
-    pieces = itertools.chain([pa.RecordBatch.from_pylist([], schema) if first is None else first], pieces)
-    del first
-    for run in gathered((by_role(piece, names) for piece in pieces), BATCH_ROWS):
-        yield arrow_columns(run, names, keep_order=keep_order)
+    pieces = at_least_one(pieces, lambda: pa.RecordBatch.from_pylist([], schema))
+    for table in gathered((by_role(piece, names) for piece in pieces), BATCH_ROWS):
+        yield arrow_columns(table, names, keep_order=keep_order)
 
 
 def by_role(piece: Any, names: Mapping[str, str]) -> Any:
     return piece.select(list(names.values())).rename_columns(list(names))
 
 
-def arrow_columns(pieces: Sequence[Any], names: Mapping[str, str], *, keep_order: bool = False) -> dict[str, Column]:
-    """Record batches end to end."""
-    import pyarrow as pa
-
-    table = pa.Table.from_batches(pieces) if len(pieces) > 1 else pieces[0]
+def arrow_columns(table: Any, names: Mapping[str, str], *, keep_order: bool = False) -> dict[str, Column]:
     columns = zip(table.column_names, table.columns, strict=True)
     return {role: from_arrow(column, repr(names.get(role)), keep_order=keep_order) for role, column in columns}
 
 
-def gathered(pieces: Iterable[Any], rows: int) -> Iterator[list[Any]]:
-    """Runs of pieces with at least so many rows each, but for the last."""
+def gathered(pieces: Iterable[Any], rows: int) -> Iterator[Any]:
+    """Record batches as tables with at least so many rows each, but for the last."""
+    import pyarrow as pa
+
     run: list[Any] = []
     held = 0
     for piece in pieces:
         run.append(piece)
         if (held := held + len(piece)) >= rows:
-            yield run
+            yield pa.Table.from_batches(run)
             run, held = [], 0
     if run:
-        yield run
+        yield pa.Table.from_batches(run)

@@ -18,6 +18,7 @@ from crosstally.errors import CrosstallyError
 from crosstally.sources.files.csv_text import blocks, opened, strict_blocks
 from crosstally.sources.files.header import HEAD_BYTES, Header, encoding_error, find_header
 from crosstally.sources.files.wanted import Wanted
+from crosstally.sources.streams import at_least_one
 from crosstally.spelling import Spelling
 
 _ASCII = pl.Series(list(map(chr, range(128))))
@@ -28,10 +29,8 @@ def read(wanted: Wanted) -> Iterator[Part]:
     with _decoding(wanted):
         with opened(wanted) as stream:
             header = find_header(stream.read(HEAD_BYTES), wanted)
-        pending = blocks(wanted, header)
         # The worker that takes a part parses it.
-        yield _batch(next(pending, b""), header, wanted)
-        yield from (_batch(block, header, wanted) for block in pending)
+        yield from (_batch(block, header, wanted) for block in at_least_one(blocks(wanted, header), lambda: b""))
 
 
 @contextmanager

@@ -60,10 +60,10 @@ def _batches(pieces: Iterator[Any], columns: Mapping[str, str], wanted: Wanted) 
     if not wanted.request.numbers and wanted.request.options.engine is None:
         pieces = map(_condensed, pieces)
     for _, alike in itertools.groupby(pieces, lambda piece: piece.num_columns):
-        for run in gathered(alike, BATCH_ROWS // 4):
+        for table in gathered(alike, BATCH_ROWS // 4):
             # Arrow's reader checks neither that a code is in its dictionary nor that text is UTF-8.
-            pa.Table.from_batches(run).validate(full=True)
-            yield arrow_columns(run, columns)
+            table.validate(full=True)
+            yield arrow_columns(table, columns)
 
 
 def _condensed(piece: Any) -> Any:
