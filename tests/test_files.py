@@ -327,6 +327,13 @@ def test_a_folder_never_skips_what_might_be_rows(tmp_path, saved):
         cells(tmp_path)
 
 
+@pytest.mark.parametrize("name", [name for name in WRITERS if name.lower().endswith("parquet")])
+def test_row_groups_too_large_to_decode_whole(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("crosstally.sources.files.parquet.MOST_ROWS", 10)
+    WRITERS[name](messy(), path := tmp_path / name)
+    assert ct.tally(path, "y", "yhat", by="fold") == ct.tally(messy(), "y", "yhat", by="fold")
+
+
 @pytest.mark.parametrize("by", [None, "region", "fold"])
 @pytest.mark.parametrize("name", [name for name in WRITERS if name.lower().endswith("parquet")])
 def test_row_groups_in_pieces(name, by, tmp_path, monkeypatch):

@@ -178,7 +178,7 @@ def test_every_database_equals_scikit_learn(warehouse, case):
 
 
 @pytest.mark.parametrize("options", [{}, {"by": "fold"}, {"by": "fold", "sample_weight": "w"}], ids=str)
-@pytest.mark.parametrize("call", ["auc", "partial auc", "ovr", "ovo", "ap", "micro ap"])
+@pytest.mark.parametrize("call", ["auc", "partial auc", "ovr", "ovo", "ap", "micro ap", "log loss"])
 def test_files_too_large_for_memory(call, options, tmp_path, monkeypatch):
     monkeypatch.setattr(local, "MEMORY_SCORES", 150)
     monkeypatch.setattr(spill, "_ROWS_A_SAMPLE", 10)
