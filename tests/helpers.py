@@ -59,3 +59,15 @@ def messy(rows=400, seed=0):
             "score": random.random(rows).round(1),
         }
     )
+
+
+def spied(monkeypatch, owner, name):
+    """A list that gains an entry whenever the function returns: False if it declined by returning None."""
+    function, results = getattr(owner, name), []
+
+    def spy(*arguments, **options):
+        results.append((result := function(*arguments, **options)) is not None)
+        return result
+
+    monkeypatch.setattr(owner, name, spy)
+    return results

@@ -61,8 +61,10 @@ class Axis:
             return cls(column, pl.Series(codes), 0, len(examples), dictionary=column[examples])
         if 0 < low <= high // 2:
             low = 0  # saves a subtraction
-        # A guess misses the rarest values, so leave some room.
-        return cls(column, numbers, low, high - low + 1 + guess * ((high - low) // 32), guess)
+        if guess and not dtype.is_float():
+            # A guess misses the rarest values, so leave some room. Past the type's end, one below `low` would wrap in.
+            high = min(high + (high - low) // 32, np.iinfo(str(numbers.dtype).lower()).max)
+        return cls(column, numbers, low, high - low + 1, guess)
 
     @property
     def size(self) -> int:
@@ -105,6 +107,5 @@ class Axis:
         values = pl.Series(self.column.name, codes.astype(wide) + wide(self.low) if self.low else codes)
         if self.column.has_nulls():
             values = values.set(pl.Series(codes == self.span), None)
-        # In a narrow type, the subtraction of `low` may have wrapped around too.
-        values = values.cast(self.numbers.dtype, wrap_numerical=bool(self.low))
+        values = values.cast(self.numbers.dtype)
         return values.cat.to(dtype) if isinstance(dtype, pl.Enum | pl.Categorical) else values.cast(dtype)

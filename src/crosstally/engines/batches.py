@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from crosstally import dtypes, labels, limits, progress, spelling
 from crosstally.cells import Cells, checked_measures, concat, merge, not_numbers_message, with_columns
-from crosstally.codes import encode
+from crosstally.codes import Array, encode
 from crosstally.engines import coded, polars
 from crosstally.errors import CrosstallyError
 from crosstally.parallel import for_each
@@ -34,6 +34,7 @@ class Column:
     dictionary: pl.Series | None = None
     ordered: bool = False
     spelling: Spelling | None = None  # set where the source has no types, so the values are text
+    bfloat16: bool = False  # the values were widened from a type that neither Polars nor NumPy has
 
     def decode(self, codes: pl.Series) -> pl.Series:
         if self.dictionary is None:
@@ -50,6 +51,15 @@ class Column:
 
     def slice(self, start: int, length: int) -> Column:
         return replace(self, values=self.values.slice(start, length))
+
+    def in_own_precision(self, cuts: Sequence[Any], scores: pl.Series) -> Array:
+        """Thresholds rounded as this column's `scores` were, so that a float32 0.7 reaches a cut at 0.7."""
+        with np.errstate(over="ignore"):
+            rounded = np.asarray(cuts, str(scores.dtype).lower())
+        if self.bfloat16:  # the leading half of a float32, rounded to even
+            bits = rounded.view(np.uint32)
+            return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+        return rounded
 
     def distinct(self) -> pl.Series:
         """The values that occur and are not missing."""
@@ -126,7 +136,7 @@ def numbers(column: Column, role: str, request: Request) -> pl.Series:
     if not dtypes.is_number(values.dtype) and values.null_count() < len(values):
         raise CrosstallyError(not_numbers_message(request.names[role], dtypes.describe(values.dtype)))
     if role == "counts" and values.dtype.is_integer():
-        return values.cast(pl.Int64)
+        return values.cast(pl.Int64, strict=False)
     return values if role in request.scores and values.dtype.is_float() else dtypes.cast(values, pl.Float64())
 
 
@@ -135,10 +145,16 @@ def _count_batch(batch: Batch, request: Request) -> pl.DataFrame:
     for role in request.numbers:
         values = numbers(batch[role], role, request)
         if role in request.predictions:
-            values = values.fill_nan(None) >= pl.Series([request.options.threshold]).cast(values.dtype)
+            values = values.fill_nan(None) >= pl.Series(
+                batch[role].in_own_precision([request.options.threshold], values)
+            )
         columns[role] = Column(values)
     named = {role: column.values.alias(role) for role, column in columns.items()}
+    read = int(named["counts"].cast(pl.Int128, strict=False).sum()) if "counts" in named else len(named["actual"])
+    limits.check_rows(read)
     frame = checked_measures(_group([named.pop(role) for role in request.keys], named, request), request.names)
+    if (counted := frame.get_column("rows").sum()) != read:
+        raise AssertionError(f"crosstally read {read:,} rows but counted {counted:,}. Please report this fault.")
     decoded = [columns[role].decode(frame[role]) for role in request.keys if columns[role].dictionary is not None]
     return with_columns(frame, decoded) if decoded else frame
 

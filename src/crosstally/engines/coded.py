@@ -23,6 +23,7 @@ _CHUNK = 1 << 18
 _ONE = np.uint32(1)
 _PAIRS = "pairs"
 _CACHED_TABLE, _MAX_TABLE = 1 << 19, 1 << 23
+_ROWS_A_PAIR = 512
 
 # The packed keys of the cells that occur, and each measure's values for them.
 _Counted: TypeAlias = tuple[Array, dict[str, Array]]
@@ -98,7 +99,7 @@ def _tables(
     kinds: dict[str, type] = {"rows": np.uint32 if once else np.int64}
     kinds |= {name: np.float64 for name in ("weight", "weight_sq") if name in amounts}
     # Two one-byte keys read as one uint16 halve the additions.
-    in_pairs = once and size < 256 and starts.stop > 512 * size
+    in_pairs = once and size < 256 and starts.stop > _ROWS_A_PAIR * size
 
     def empty_tables() -> dict[str, Array]:
         pairs = {_PAIRS: np.zeros((size, 256), np.uint32)} if in_pairs else {}
@@ -137,15 +138,24 @@ def _add_occurrences(key: Array, table: Array, pairs: Array | None) -> None:
     # Each addition to one place waits for the one before, so a dominant cell is counted by comparison.
     sample = sorted(key[:: len(key) // 24 + 1].tolist())
     if sample[len(sample) // 8] == (common := sample[-len(sample) // 8]):
-        others = key.compress(key != common)
-        table[common] += len(key) - len(others)
-        key = others
+        key = _without_dominant(key, common, table)
     if pairs is not None:
-        even = len(key) - len(key) % 2
-        np.add.at(pairs.reshape(-1), key[:even].view(np.uint16).astype(np.intp), _ONE)
-        key = key[even:]
+        key = _add_pairs(key.astype(np.uint8, copy=False), pairs)
     if len(key):
         np.add.at(table, key.astype(np.intp), _ONE)
+
+
+def _add_pairs(key: Array, pairs: Array) -> Array:
+    """Returns the odd key that is left over, if there is one."""
+    even = len(key) - len(key) % 2
+    np.add.at(pairs.reshape(-1), key[:even].view(np.uint16).astype(np.intp), _ONE)
+    return key[even:]
+
+
+def _without_dominant(key: Array, common: int, table: Array) -> Array:
+    others = key.compress(key != common)
+    table[common] += len(key) - len(others)
+    return others
 
 
 def _added_by_rows(amounts: Mapping[str, pl.Series], start: int, length: int) -> dict[str, Array]:

@@ -113,8 +113,9 @@ class _Reader:
         roles = [*request.groups, "actual"]
         keys = [batch[role].values.alias(role) for role in roles]
         if self._bins is not None:
-            with np.errstate(over="ignore"):
-                edges = np.asarray(self._bins.edges, scores[0].dtype if self._bins.in_own_precision else np.float64)
+            edges = np.asarray(self._bins.edges, np.float64)
+            if self._bins.in_own_precision:
+                edges = batch["score"].in_own_precision(self._bins.edges, pl.Series(scores[0]))
             keys.append(pl.Series("bin", edges.searchsorted(scores[0], "right").astype(np.int64)))
         ends = np.array([(score.min(), score.max()) if len(score) else (0, 1) for score in scores], np.float64)
         if np.isnan(ends).any():

@@ -1,0 +1,157 @@
+"""Every counting strategy equals a plain Counter. The size limits are shrunk, so that small inputs reach them all."""
+
+import collections
+import datetime
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from helpers import close, spied
+
+import crosstally as ct
+from crosstally.engines import axes, batches, coded, polars, sparse
+
+SHRUNK = {
+    batches: {"FEW_ROWS": 0},
+    axes: {"_END_ROWS": 16, "_WIDE": 64},
+    coded: {"_CHUNK": 101, "_CACHED_TABLE": 300, "_MAX_TABLE": 3000, "_ROWS_A_PAIR": 1},
+    sparse: {"_FEWEST_ROWS": 64, "_CHUNK": 97},
+}
+STRATEGIES = {
+    coded: ["_count_bits", "_tables", "_without_dominant", "_add_pairs", "_hits_apart", "_runs"],
+    axes: ["recoded"],
+    polars: ["count"],
+}
+INTEGERS = [pl.Int8, pl.UInt8, pl.Int16, pl.UInt16, pl.Int32, pl.UInt32, pl.Int64, pl.UInt64]
+WORDS = [f"w{n}" for n in range(5000)]
+ROWS = 900
+
+
+def drawn_codes(random, low, high):
+    """Two columns of unlike ranges, anywhere in `low..high`, with any accuracy and perhaps an outlier anywhere."""
+
+    def anywhere():
+        return int(random.choice([low, high, max(low, 0), low + int(random.random() * (high - low))]))
+
+    def column(start):
+        size, step = int(random.choice([1, 2, 3, 15, 128, 700])), int(random.choice([1, 1, 1, 997]))
+        start = max(low, min(start, high - size * step))
+        places = random.integers(size, size=ROWS) * (random.random(ROWS) < random.choice([1, 1, 0.05]))
+        return [min(start + step * int(place), high) for place in places]
+
+    actual = column(start := min(max(anywhere(), low), high))
+    other, right = column(start), random.random(ROWS) < random.choice([0, 0.5, 0.8, 1])
+    columns = [actual, [a if hit else b for a, b, hit in zip(actual, other, right, strict=True)]]
+    for _ in range(random.integers(3)):
+        near = start + int(random.integers(-200, 2000))
+        outlier = min(max(anywhere() if random.random() < 0.5 else near, low), high)
+        columns[random.integers(2)][random.choice([0, ROWS // 2, ROWS - 1])] = outlier
+    return columns
+
+
+def drawn_labels(random, dtype):
+    if dtype in INTEGERS:
+        limits = np.iinfo(str(dtype).lower())
+        return [pl.Series(codes, dtype=dtype) for codes in drawn_codes(random, int(limits.min), int(limits.max))]
+    if dtype in (pl.Categorical, pl.Enum, pl.String):
+        words = pl.Series(WORDS, dtype=pl.Enum(WORDS) if dtype == pl.Enum else dtype)
+        return [words[codes] for codes in drawn_codes(random, 0, len(WORDS) - 1)]
+    low, high = (0, 1) if dtype == pl.Boolean else (-(10**5), 10**5)
+    return [pl.Series(codes).cast(dtype) for codes in drawn_codes(random, low, high)]
+
+
+def test_every_strategy_equals_a_counter(monkeypatch):
+    for module, limits in SHRUNK.items():
+        for name, value in limits.items():
+            monkeypatch.setattr(module, name, value)
+    calls = {name: spied(monkeypatch, module, name) for module, names in STRATEGIES.items() for name in names}
+    others = [pl.Boolean, pl.Float32, pl.Float64, pl.Date, pl.Categorical, pl.Enum, pl.String]
+    reached = collections.Counter()
+    for seed in range(1200):
+        random, dtype = np.random.default_rng(seed), [*INTEGERS, *others][seed % 15]
+        columns = drawn_labels(random, dtype)
+        if random.random() < 0.25:
+            side = random.integers(2)
+            columns[side] = columns[side].set(pl.Series(random.random(ROWS) < 0.05), None)
+        by = random.integers(3, size=ROWS).tolist() if random.random() < 0.3 else None
+        counts = random.integers(3, size=ROWS) if random.random() < 0.15 else None
+        rows = list(zip(*filter(None, [by]), *columns, strict=True))
+        expected = collections.Counter(rows[row] for row in np.arange(ROWS).repeat(1 if counts is None else counts))
+        cells = ct.tally(*columns, by=by, counts=counts).to_polars().rows()
+        assert {cell[:-1]: cell[-1] for cell in cells} == expected, seed
+        ran = {name for name, results in calls.items() if any(result is not False for result in results)}
+        reached.update([*ran, *["hits in pairs"] * ({"_hits_apart", "_add_pairs"} <= ran)])
+        for results in calls.values():
+            results.clear()
+    assert [name for name in [*calls, "hits in pairs"] if reached[name] < 5] == []
+
+
+def test_a_stray_prediction_far_from_two_classes(monkeypatch, tmp_path):
+    ran, y = spied(monkeypatch, coded, "_hits_apart"), np.arange(2000) % 2
+    p = y.copy()
+    p[::5], p[-1] = 1 - y[::5], 999_999
+    assert (ct.accuracy_score(y, p), ct.tally(y, p).rows, len(ran)) == (0.7995, 2000, 2)
+    texts = pl.DataFrame({"y": np.arange(900_000) % 2}).with_row_index()
+    texts = texts.with_columns(p=pl.when(pl.col("index") % 3 == 0).then("index").otherwise("y")).cast(pl.String)
+    right = (texts["y"] == texts["p"]).mean()
+    for kind in ("parquet", "csv"):
+        getattr(texts.select("y", "p"), f"write_{kind}")(path := tmp_path / f"rows.{kind}")
+        close(ct.accuracy_score(path, "y", "p"), right)
+    close(ct.accuracy_score(texts.cast(pl.Categorical), "y", "p"), right)
+
+
+def test_an_outlier_just_past_the_end_of_its_type():
+    y = (np.arange(300_000) % 128).astype(np.int8)
+    y[150_000] = -128
+    assert ct.confusion_counts(y, y, output="polars").row(0) == (-128, -128, 1)
+
+
+def test_cells_that_do_not_add_up_are_never_scored(monkeypatch):
+    count = coded.count
+    monkeypatch.setattr(coded, "count", lambda *arguments: count(*arguments).head(1))
+    with pytest.raises(AssertionError, match="read 2,000 rows but counted 1,000"):
+        ct.accuracy_score(*[np.arange(2000) % 2] * 2)
+
+
+@pytest.mark.parametrize("rows", [2, 2000])
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.UInt64, pl.Float64])
+def test_counts_that_overflow_are_refused(rows, dtype, engine):
+    with pytest.raises(ct.CrosstallyError, match=r"more than 2\*\*63"):
+        ct.tally([1] * rows, [1] * rows, counts=pl.Series([2**62] * rows).cast(dtype), engine=engine)
+
+
+def test_the_real_tables_take_the_tuned_path(real, monkeypatch):
+    general = spied(monkeypatch, polars, "count")
+    expected = {"imagenet_val": 0.72732, "cifar10_test": 0.9294, "imdb_test": 0.89576}
+    for name, accuracy in expected.items():
+        close(ct.accuracy_score(real / f"{name}.parquet", "y", "yhat"), accuracy)
+    close(ct.accuracy_score(real / "hpc_cv.csv", "obs", "pred"), 0.708682, 5e-7)
+    assert general == []
+
+
+@pytest.mark.parametrize("kind", ["pandas", "arrow"])
+def test_keys_in_a_zone_that_is_only_an_offset(kind):
+    rows = pd.DataFrame({"y": [1, 0], "at": pd.to_datetime(["2026-01-01 05:30+05:30"] * 2)})
+    table = ct.accuracy_score(rows if kind == "pandas" else pa.table(rows), "y", "y", by="at", output="polars")
+    assert table.rows() == [(datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC), 1.0)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
+def test_a_forked_worker_answers_or_names_spawn():
+    script = """
+import multiprocessing
+from crosstally import f1_score
+for _ in range(2):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        try:
+            print(pool.apply(f1_score, ([0, 1], [0, 1], "macro")))
+        except ValueError as error:
+            print(error)
+    f1_score([0, 1], [0, 1])
+"""
+    before, after = subprocess.check_output([sys.executable, "-c", script], text=True, timeout=30).splitlines()
+    assert (before, "'spawn'" in after) == ("1.0", True)
