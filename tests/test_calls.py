@@ -38,7 +38,7 @@ VECTORS = {
     "big-endian": lambda values: np.array(values, ">i4"),
     "strided": lambda values: np.repeat(values, 2)[::2],
     "column vector": lambda values: np.array(values)[:, None],
-    "lists of one": lambda values: [[value] for value in values],
+    "polars arrays of one": lambda values: pl.Series(np.array(values)[:, None]),
     "numpy scalars": lambda values: list(np.array(values, np.float32)),
     "scalar arrays": lambda values: [np.array(value) for value in values],
     "numpy text": lambda values: np.array(values).astype(str),
@@ -245,6 +245,25 @@ def test_missing(gap, engine):
     close(ct.classification_report(y, p, missing="wrong", engine=engine).loc["a"], [1, 0.5, 2 / 3, 2 / 3, 2])
     assert "Left out: 2 rows" in ct.format_report(y, p, missing="drop")
     assert ct.accuracy_score(["a"], [gap], missing="wrong", engine=engine) == 0
+
+
+def test_a_labelled_matrix_shows_the_unanswered_rows():
+    y, p = [0, 0, 1, 1], [0, None, 1, None]
+    matrix = ct.confusion_matrix(y, p, "true", as_frame=True, missing="wrong")
+    assert (list(matrix), matrix.to_numpy().tolist()) == ([0, 1, "(missing)"], [[0.5, 0, 0.5], [0, 0.5, 0.5]])
+    assert ct.confusion_matrix(y, p, False, missing="wrong").tolist() == [[1, 0], [0, 1]]
+    assert 'title="(missing)"' in ct.tally(y, p)._repr_html_()
+    for classes in (2, 200):
+        ax = ct.plot.confusion_matrix([*range(classes), 0], [*range(classes), None], missing="wrong")
+        assert ax.get_xticklabels()[-1].get_text() == "(missing)"
+        assert ax.images[0].get_array()[0, -1] == 0.5
+
+
+def test_an_explicit_average_of_none_is_per_class_beside_pos_label():
+    assert ct.recall_score([0, 1, 1], [0, 1, 0], pos_label=1) == 0.5
+    close(ct.recall_score([0, 1, 1], [0, 1, 0], None, pos_label=1), [1, 0.5])
+    close(ct.recall_score(ct.tally([0, 1, 1], [0, 1, 0]), average=None, pos_label=1), [1, 0.5])
+    close(ct.precision_recall_fscore_support([1, 2], [0.1, 0.2], None, threshold=0.5, pos_label=2)[1], [1, 0])
 
 
 def test_a_mask_is_missing():

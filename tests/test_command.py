@@ -254,6 +254,7 @@ def test_a_baseline(run):
         (["-o", "absent/r.csv"], "folder that exists"),
         (["-o", "./broken.csv"], "one of the inputs"),
         (["--into", "t"], "--db"),
+        (["--threshold", "0.5", "--threshold", "0.6"], "--threshold is given twice"),
         (["--encoding", "hex"], "Unknown encoding"),
         (["postgresql://me:secret@host/db"], "postgresql://me:***host"),
         (["--missing", "skip"], "'error', 'drop', 'wrong'"),
@@ -336,6 +337,24 @@ def test_a_full_disk_loses_nothing(run, tmp_path, subcommand):
     )  # fmt: skip
     assert "Cannot write 'out'" in done.stderr
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out": "before"}
+
+
+def test_a_file_on_standard_input_is_not_overwritten(run, tmp_path):
+    (tmp_path / "in.csv").write_text(ROWS)
+    with (tmp_path / "in.csv").open() as file:
+        assert "one of the inputs" in run("report", "-", "y", "p", "-o", "in.csv", stdin=file, status=2).stderr
+    assert (tmp_path / "in.csv").read_text() == ROWS
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_data_shown_on_a_terminal_cannot_control_it(form):
+    screen, terminal = pty.openpty()
+    command = ["crosstally", "report", "-", "y", "y", "--format", form]
+    subprocess.run(command, input="y\na\x1b[2J\x9bb\n".encode(), stdout=terminal, check=True)
+    shown = os.read(screen, 65536).decode()
+    assert ("\x1b" in shown, "\x9b" in shown, "[2J" in shown) == (False, False, True)
+    for descriptor in (screen, terminal):
+        os.close(descriptor)
 
 
 def test_a_closed_pipe_ends_quietly():

@@ -92,7 +92,7 @@ def test_both_models_are_scored_on_the_same_rows_and_classes():
         "class[1].recall",
         "class[2].recall",
     ]
-    close(table.select("a", "b", "delta").head(2).rows(), [[1, 1 / 3, -2 / 3], [2 / 3, 1 / 3, -1 / 3]])
+    close(table.select("a", "b", "delta").head(2).rows(), [[1, 1 / 3, -2 / 3], [1, 1 / 2, -1 / 2]])
     assert ct.compare(frame, "y", "a", "b", missing="drop", sample_weight=[1] * 4)["p_value"].is_null().all()
 
 
@@ -109,3 +109,12 @@ def test_both_models_are_scored_on_the_same_rows_and_classes():
 def test_bad_comparisons(b, options, message):
     with pytest.raises(ct.CrosstallyError, match=message):
         ct.compare([1], [1], b, **options)
+
+
+def test_one_models_stray_answers_leave_the_others_averages_alone():
+    y = ["yes", "no"] * 50
+    a = ["no", "yes"] * 10 + y[20:]
+    b = [f"stray {n}" for n in range(5)] + y[5:]
+    table = ct.compare(y, a, b, metrics=["weighted.f1"], output="polars")
+    close(table.filter(metric="macro.f1").select("a", "b").row(0), [0.8, ct.f1_score(y, b, "macro", labels="actual")])
+    assert ct.compare(y, a, b, labels=["yes", "no", "stray 0"])["a"][1] == pytest.approx(1.6 / 3)

@@ -1,5 +1,7 @@
 """Metrics of labels equal scikit-learn's to 1e-12."""
 
+import functools
+import inspect
 import math
 import pickle
 import re
@@ -13,9 +15,10 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV
 
 import crosstally as ct
+from crosstally.metrics import METRICS
 
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")
 
@@ -142,19 +145,51 @@ def test_declared_order_sets_the_distances_of_kappa():
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("f1_score", {"average": "macro"}),
-        ("accuracy_score", {}),
-        ("roc_auc_score", {"multi_class": "ovr", "response_method": "predict_proba"}),
-        ("log_loss", {"response_method": "predict_proba"}),
-    ],
-)
-def test_make_scorer(name, options):
+PROBABILITIES = {"response_method": "predict_proba"}
+SCORERS = {
+    **dict.fromkeys(["accuracy_score", "balanced_accuracy_score", "matthews_corrcoef", "cohen_kappa_score"], ({},)),
+    **dict.fromkeys(["precision_score", "recall_score", "f1_score", "jaccard_score"], ({"average": "macro"},)),
+    "fbeta_score": ({"average": "weighted", "beta": 2},),
+    **dict.fromkeys(["average_precision_score", "log_loss", "brier_score_loss"], (PROBABILITIES,)),
+    "roc_auc_score": (PROBABILITIES | {"multi_class": "ovr"}, {"response_method": "decision_function"}),
+    "top_k_accuracy_score": (PROBABILITIES | {"k": 1},),
+}
+
+
+@pytest.mark.parametrize("classes", [(0, 1), (1, 2), (-1, 1), (2, 5), (False, True), ("a", "b"), (1, 2, 3)], ids=str)
+def test_make_scorer(classes):
+    """Wherever scikit-learn answers we give its value, and where it refuses we do not answer for another class."""
     x, y = load_iris(return_X_y=True)
-    scorers = (sk.make_scorer(getattr(module, name), **options) for module in (ct, sk))
-    close(*(cross_val_score(LogisticRegression(max_iter=500), x, y, scoring=scorer) for scorer in scorers))
+    x, y = x[:, :2], np.array(classes)[np.minimum(2 - y, len(classes) - 1)]
+    model, compared = LogisticRegression().fit(x, y), 0
+    for name, variants in SCORERS.items():
+        takes_positive = len(classes) == 2 and "pos_label" in inspect.signature(getattr(sk, name)).parameters
+        binary = {"average": "binary"} if "average" in variants[0] else {}
+        positives = [variants[0] | binary | {"pos_label": label} for label in classes] if takes_positive else []
+        for options in (*variants, *positives):
+            ours, theirs = (sk.make_scorer(getattr(module, name), **options) for module in (ct, sk))
+            try:
+                expected = theirs(model, x, y)
+            except ValueError:
+                if "response_method" in options:
+                    with pytest.raises(ValueError, match=r"pos_label|multi_class"):
+                        ours(model, x, y)
+            else:
+                close(ours(model, x, y), expected)
+                compared += 1
+    assert compared >= 8
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e100])
+def test_the_scale_of_the_weights_changes_no_score(scale):
+    y, p, w = [0, 1, 2, 2, 1, 0], [0, 2, 2, 2, 1, 1], np.array([1, 2, 3, 1, 2, 3])
+    shares = [name for name, metric in METRICS.items() if not metric.counts_rows]
+    scaled, plain = (ct.classification_report(y, p, sample_weight=v, metrics=shares, ci=0.9) for v in (w * scale, w))
+    close(scaled.drop(columns="support"), plain.drop(columns="support"), 1e-6)
+    close(ct.matthews_corrcoef(y, p, sample_weight=w * scale), sk.matthews_corrcoef(y, p, sample_weight=w))
+    for function in (ct.matthews_corrcoef, functools.partial(ct.roc_auc_score, pos_label=1)):
+        with pytest.raises(ct.CrosstallyError, match="Multiply or divide them all"):
+            function(y, p, sample_weight=w * scale**2)
 
 
 def test_grid_search_in_worker_processes():

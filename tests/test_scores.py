@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -271,6 +273,48 @@ def test_a_float32_score_equal_to_its_threshold_is_positive(engine):
     assert ct.recall_score([1, 0], s.astype(float), "binary", threshold=0.7, engine=engine) == 0
 
 
+@pytest.mark.parametrize("columns", [1, 2])
+def test_a_bfloat16_score_equal_to_its_threshold_is_positive(columns):
+    for cut in np.linspace(0.01, 0.99, 50):
+        s = np.array([cut, cut * 0.98]).astype(ml_dtypes.bfloat16)
+        scores = s if columns == 1 else np.stack([s, s], axis=1)
+        assert ct.threshold_table([1, 0], scores, thresholds=[cut], pos_label=1)[["tp", "fp"]].values.tolist() == [
+            [1, 0]
+        ]
+        assert ct.accuracy_score([1, 0], s, threshold=cut) == 1
+
+
+@pytest.mark.parametrize("name", ["roc_auc_score", "average_precision_score", "log_loss", "brier_score_loss"])
+@pytest.mark.parametrize("classes", [[1, 2], ["a", "b"], [2, 10, 30]])
+def test_pos_label_picks_its_column(name, classes):
+    random = np.random.default_rng(0)
+    y, s = np.array(classes)[random.integers(len(classes), size=40)], random.dirichlet([1] * len(classes), 40)
+    frame = pl.DataFrame(s, list(map(str, classes))).with_columns(y=y)
+    for place, label in enumerate(classes):
+        expected = getattr(sk, name)(y == label, s[:, place])
+        close(getattr(ct, name)(y, s, pos_label=label), expected)
+        close(getattr(ct, name)(frame, "y", frame.columns[-2::-1], pos_label=label), expected)
+    with pytest.raises(ct.CrosstallyError, match="the scores are those of"):
+        getattr(ct, name)(y, {classes[0]: s[:, 0]}, pos_label=classes[1])
+
+
+def test_masked_scores_are_missing():
+    y, s = [0, 1, 1], np.ma.array([[0.9, 0.1], [0.2, 0.8], [1.0, 0.0]], mask=[[0, 0], [0, 0], [1, 1]])
+    for scores in (s, list(s)):
+        close(ct.log_loss(y, scores, missing="drop"), sk.log_loss(y[:2], s.data[:2]))
+        with pytest.raises(ct.CrosstallyError, match=r"missing .* 1 row"):
+            ct.log_loss(y, scores)
+
+
+@pytest.mark.parametrize("classes", [["a", "b", "c"], [2, 10, 30]])
+def test_top_k_under_ties_ignores_the_order_of_named_columns(classes):
+    y, s = [*classes, classes[0]], np.full((4, 3), 1 / 3)
+    frame = pl.DataFrame(s, list(map(str, classes))).with_columns(y=pl.Series(y))
+    for order in itertools.permutations(classes):
+        for scores in (list(map(str, order)), {label: str(label) for label in order}):
+            assert ct.top_k_accuracy_score(frame, "y", scores, k=1) == sk.top_k_accuracy_score(y, s, k=1)
+
+
 def test_best_threshold():
     y, s = [0, 0, 1, 0, 1, 1], [0.1, 0.2, 0.3, 0.4, 0.5, 0.6]
 
@@ -311,6 +355,9 @@ FRAME = pl.DataFrame(
         (lambda: ct.roc_auc_score(FRAME, "flag", "y"), "'y' must hold numbers"),
         (lambda: ct.roc_auc_score([0, 1], [0.1, 0.2], sample_weight=[1, -1]), "not negative"),
         (lambda: ct.roc_auc_score([], []), "no rows"),
+        (lambda: ct.top_k_accuracy_score([0, 1], [0.1, 0.9], k=500), "k counts classes, not rows"),
+        (lambda: ct.top_k_accuracy_score([0, 1, 2], np.eye(3), pos_label=1), "takes no pos_label"),
+        (lambda: ct.roc_auc_score(FRAME, "flag", ["a", "c"]), "several models' scores, pass one at a time"),
         (lambda: ct.roc_curve([0, 1], np.eye(2)), "one score column"),
         (lambda: ct.best_threshold([0, 1], [0.1, 0.2], require="precison>0.9"), "Did you mean 'precision'"),
     ],

@@ -61,7 +61,7 @@ def _class_expression(name: str) -> ClassExpression:
         zero_division: float = 0.0,
     ) -> pl.Expr:
         options = Options(labels=labels, pos_label=pos_label, zero_division=zero_division)  # type: ignore[arg-type]
-        layout = Layout.score([METRICS[name]], average or (None if options.labels else "binary"), options)
+        layout = Layout.score([METRICS[name]], average or (None if options.labels and pos_label is None else "binary"))
         if not layout.binary and not (layout.averages and options.listed):
             raise CrosstallyError(
                 "An expression gives one number and cannot discover the classes. Pass pos_label, or both "

@@ -122,7 +122,9 @@ def _agreement(c: Counts) -> Term:
 
 
 def _mcc(c: Counts) -> Ratio:
-    return _agreement(c), (c.total(c.predicted * (c.fn + c.tn)) * c.total(c.support * (c.fp + c.tn))) ** 0.5
+    predicted, actual = c.total(c.predicted * (c.fn + c.tn)), c.total(c.support * (c.fp + c.tn))
+    # The product of the two has four weights, which tiny or huge ones would take out of a double's range.
+    return c.algebra.divide(_agreement(c), predicted, 0), c.algebra.divide(actual, predicted, 0) ** 0.5
 
 
 def _chance_disagreement(c: Counts) -> Term:
@@ -132,7 +134,7 @@ def _chance_disagreement(c: Counts) -> Term:
 
 def _weighted_kappa(c: Counts, distance: Term, by_chance: Term) -> Ratio:
     # Where chance should be zero it can be a rounding error. The common factor makes that 0 / 0.
-    factor = _chance_disagreement(c)
+    factor = c.algebra.divide(_chance_disagreement(c), _chance_disagreement(c), 0)
     return (by_chance - c.n * c.total(distance)) * factor, by_chance * factor
 
 

@@ -97,11 +97,11 @@ class Layout:
         return cls(tuple(map(find_metric, distinct_names([*names, "support"]))), averages)
 
     @classmethod
-    def score(cls, metrics: Sequence[Metric], average: Average | None, options: Options) -> Layout:
+    def score(cls, metrics: Sequence[Metric], average: Average | None) -> Layout:
         check_choice("average", average, (None, *get_args(Average)))
         if metrics[0].kind == "matrix":
             return cls(tuple(metrics), per_class=False)
-        if average == "binary" or (average is None and options.pos_label is not None):
+        if average == "binary":
             # Pooling the counts of the one class leaves its own.
             return cls(tuple(metrics), ("micro",), per_class=False, binary=True)
         return cls(tuple(metrics), () if average is None else (average,), per_class=average is None)

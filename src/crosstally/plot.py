@@ -14,7 +14,7 @@ from crosstally.api.keywords import Keys, Ranking, Scoring, Values
 from crosstally.errors import needs_extra
 from crosstally.options import check_choice
 from crosstally.render import lines
-from crosstally.render.grid import label
+from crosstally.render.grid import MISSING, label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,11 +46,14 @@ def confusion_matrix(
     shown = matrix.reported.nonzero()[0]
     names, size = label(matrix.names[shown]), len(shown)
     block = -(-size // _MAX_BLOCKS)
-    values = tables.dense(matrix, normalised) if block == 1 else tables.largest_in_blocks(matrix, normalised, block)
-    edge = len(values) * block - 0.5
+    if block == 1:
+        values = tables.dense(matrix, normalised, with_unanswered=True)
+    else:
+        values = tables.largest_in_blocks(matrix, normalised, block)
+    bottom, right = (length * block - 0.5 for length in values.shape)
     # The square root keeps rare mistakes visible beside the diagonal.
     norm = PowerNorm(0.5, 0, 1 if normalised in ("true", "pred") else values.max() or 1)
-    image = ax.imshow(values, cmap="Blues", norm=norm, extent=(-0.5, edge, edge, -0.5), interpolation="nearest")
+    image = ax.imshow(values, cmap="Blues", norm=norm, extent=(-0.5, right, bottom, -0.5), interpolation="nearest")
     meaning = {"true": "Share of the actual class", "pred": "Share of the predicted class", True: "Share of all rows"}
     title = meaning.get(normalised, "Rows") + (f" (largest of {block} x {block} cells)" if block > 1 else "")
     ax.figure.colorbar(image, ax=ax, label=title)
@@ -61,7 +64,8 @@ def confusion_matrix(
         "fontsize": "medium" if len(ticks) <= _ANNOTATED_CLASSES else "x-small",
     }
     upright = sum(map(len, texts)) + len(texts) <= 40
-    ax.set_xticks(ticks, texts, rotation=0 if upright else 90, **style)
+    unanswered = {right - block / 2: MISSING} if right > bottom else {}
+    ax.set_xticks([*ticks, *unanswered], [*texts, *unanswered.values()], rotation=0 if upright else 90, **style)
     ax.set_yticks(ticks, texts, **style)
     ax.set(xlabel="Predicted", ylabel="Actual")
     if size <= _ANNOTATED_CLASSES:

@@ -11,6 +11,7 @@ import polars as pl
 from crosstally import dtypes
 from crosstally.codes import Array
 from crosstally.errors import CrosstallyError
+from crosstally.render.grid import MISSING
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,4 +107,7 @@ def pandas_values(column: pl.Series) -> Any:
 def labelled_matrix(values: Array, labels: pl.Series) -> pd.DataFrame:
     import pandas as pd
 
-    return pd.DataFrame(values, pandas_index(labels, "actual"), pandas_index(labels, "predicted"), copy=False)
+    across = pandas_index(labels, "predicted")
+    if values.shape[1] > len(labels):
+        across = pd.Index([*across, MISSING], name="predicted")
+    return pd.DataFrame(values, pandas_index(labels, "actual"), across, copy=False)

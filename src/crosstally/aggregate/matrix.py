@@ -60,6 +60,8 @@ class Matrix:
         keys, group = encode_rows([frame.get_column(role) for role in by_roles(len(cells.by))], frame.height)
         actual, *predictions = codes.reshape(len(roles), frame.height)
         count = frame.get_column("weight" if cells.weighted else "rows").to_numpy()
+        if cells.weighted:
+            limits.check_weights(np.bincount(group, count))
         count_sq = frame.get_column("weight_sq").to_numpy() if "weight_sq" in frame.columns else count
         listed = 0 if first is None else len(first)
         return cls(options, cells.by, keys, classes, listed, left_out, group, actual, predictions, count, count_sq)

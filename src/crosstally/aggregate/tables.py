@@ -93,7 +93,7 @@ def _cell_table(slots: Slots, entry: Array, count: Array, share_of: str | None) 
     return pl.DataFrame(columns)
 
 
-def dense(matrix: Matrix, normalised: bool | str) -> Array:
+def dense(matrix: Matrix, normalised: bool | str, *, with_unanswered: bool = False) -> Array:
     """The N x N matrix of the reported classes. Shares are taken before `labels` selects."""
     shown = matrix.reported.nonzero()[0]
     if len(shown) > limits.MAX_DENSE_CLASSES:
@@ -109,19 +109,23 @@ def dense(matrix: Matrix, normalised: bool | str) -> Array:
         if math.isnan(zero_division):
             (table if normalised == "true" else table.T)[empty] = np.nan
         table[empty, empty] = zero_division
-    return table
+    return table if with_unanswered else np.ascontiguousarray(table[:, : len(shown)])
 
 
 def square(matrix: Matrix, values: Array, shown: Array, combine: np.ufunc = np.add, block: int = 1) -> Array:
-    """A value for each entry, in the rows and columns of the classes `shown`, `block` of them to a place."""
+    """A value for each entry, in the rows and columns of the classes `shown`, `block` of them to a place.
+
+    If any of those classes' rows have no prediction, they get a last column.
+    """
     size = -(-len(shown) // block)
     place = np.full(len(matrix.classes) + 1, -1)
-    place[shown] = np.arange(len(shown)) // block
+    place[shown], place[-1] = np.arange(len(shown)) // block, size
     row, column = place[matrix.actual], place[matrix.predicted]
     kept = (row >= 0) & (column >= 0)
-    table = np.zeros(size * size, values.dtype)
-    combine.at(table, (row * size + column)[kept], values[kept])
-    return table.reshape(size, size)
+    width = size + bool((column[kept] == size).any())
+    table = np.zeros(size * width, values.dtype)
+    combine.at(table, (row * width + column)[kept], values[kept])
+    return table.reshape(size, width)
 
 
 def largest_in_blocks(matrix: Matrix, normalised: bool | str, block: int) -> Array:

@@ -6,12 +6,13 @@ import functools
 import inspect
 import os
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any, TypeVar
 
 import polars as pl
 
+from crosstally import forks
 from crosstally.api import keywords
 from crosstally.counts import Tally
 from crosstally.errors import CrosstallyError, unknown
@@ -31,7 +32,7 @@ _SCIKIT_LEARN_KEYWORDS = {
 }
 
 
-def call_forms(function: Callable[..., R]) -> Callable[..., R]:
+def call_forms(function: Callable[..., R], shown_defaults: Mapping[str, Any] = {}) -> Callable[..., R]:
     """Let a function of columns take its table or tally first, and spell out its shared keywords.
 
     Its column parameters are those named `y_*`. `**options` is annotated with the keywords that it accepts,
@@ -41,14 +42,17 @@ def call_forms(function: Callable[..., R]) -> Callable[..., R]:
     columns = [parameter.name for parameter in own if parameter.name.startswith("y_")]
     kinds = typing.get_type_hints(getattr(keywords, shared.annotation.removeprefix("Unpack[").rstrip("]")))
     spelled_out = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=_DEFAULTS.get(name))
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default={**_DEFAULTS, **shown_defaults}.get(name))
         for name in kinds
         if name not in {parameter.name for parameter in own}
     ]
     signature = inspect.Signature([*own, *spelled_out])
 
+    per_class = "average" in signature.parameters and signature.parameters["average"].default is None
+
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> R:
+        forks.check()
         for name in kwargs.keys() - signature.parameters.keys():
             way_out = _SCIKIT_LEARN_KEYWORDS.get(name) or unknown("keyword", name, signature.parameters)
             raise TypeError(f"{function.__name__}() does not take {name!r}. {way_out}")
@@ -57,6 +61,8 @@ def call_forms(function: Callable[..., R]) -> Callable[..., R]:
                 kwargs["data"], args = args[0], (*[None] * len(columns), *args[1:])
             elif _starts_with_table(args, kwargs, columns):
                 kwargs["data"], args = args[0], args[1:]
+        if per_class and len(args) <= len(columns) and kwargs.get("pos_label") is not None:
+            kwargs.setdefault("average", "binary")  # here, where an average of None can be told from none
         return function(*args, **kwargs)
 
     wrapper.__signature__ = signature  # type: ignore[attr-defined]

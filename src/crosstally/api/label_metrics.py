@@ -17,7 +17,7 @@ from crosstally.options import Average, Layout, check_choice
 
 def _scores(call: Call, metrics: Sequence[Metric], average: Average | None = None) -> Any:
     """A table with `by`, and otherwise an array or a number for each metric."""
-    layout = Layout.score(metrics, average, call.options)
+    layout = Layout.score(metrics, average)
     if call.by:
         return call.tidy(
             lambda call: tables.scores(call.matrix(binary=layout.binary), layout),

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import polars as pl
 
-from crosstally import dtypes
+from crosstally import dtypes, spelling
 from crosstally.api.call import Call, Named, column_name, several
 from crosstally.counts import Tally
 from crosstally.engines.batches import FEW_ROWS, Column
@@ -39,17 +39,28 @@ class ScoreCall:
         default: Default = "plainly one",
         *,
         counts_misses: bool = False,
+        top_k: bool = False,
     ) -> ScoreCall:
         data = keywords.get("data")
         if isinstance(data, Tally):
             raise CrosstallyError("A tally holds no scores. Pass the table and its score columns.")
         columns, named = _score_columns(y_score, with_table=data is not None)
+        if top_k and named:  # ties go by the order of the classes, never that of the columns
+            numbers = spelling.parsed(pl.Series(named)) if all(isinstance(name, Spelled) for name in named) else None
+            order = (pl.Series(named, strict=False) if numbers is None else numbers).arg_sort()
+            columns, named = [columns[place] for place in order], [named[place] for place in order]
         call = Call.reading(y_true, "score", columns, by, keywords)
         positive, is_mapping = call.options.pos_label, isinstance(y_score, Mapping)
+        if len(columns) > 1 and top_k and positive is not None:
+            raise CrosstallyError("Top-k accuracy ranks every class's score, so it takes no pos_label. Leave it out.")
         if len(columns) > 1:
             call, classes = (call, named) if named else _by_position(call, len(columns), default)
             task = Task(call.request, classes, guessed=bool(named) and not is_mapping)
+            task = task if positive is None else task.only(_place_of(positive, classes))
+            call = replace(call, request=task.request)
         elif positive is not None or is_mapping:
+            if is_mapping and positive is not None:
+                _place_of(positive, named)
             options = replace(call.options, pos_label=named[0] if positive is None else positive)
             call = replace(call, request=replace(call.request, options=options))
             task = Task(call.request, [options.pos_label])
@@ -89,6 +100,21 @@ def _score_columns(y_score: Any, *, with_table: bool) -> tuple[Named, list[Any]]
     return list(zip(shown, vectors, strict=True)), list(map(Spelled, names))
 
 
+def _place_of(positive: Any, classes: Sequence[Any]) -> int:
+    """Which score column is that of `pos_label`."""
+    for place, label in enumerate(classes):
+        if label == positive or (isinstance(label, Spelled) and _as_read(label) == _as_read(positive)):
+            return place
+    raise CrosstallyError(
+        f"pos_label is {positive!r}, but the scores are those of {listing(classes)}. Name one of them."
+    )
+
+
+def _as_read(label: Any) -> Any:
+    number = spelling.parsed(pl.Series([str(label)]))
+    return str(label) if number is None else number[0]
+
+
 def _by_position(call: Call, width: int, default: Default) -> tuple[Call, list[Any]]:
     """Unnamed arrays follow scikit-learn: columns in the order of the sorted classes, or the greater of two."""
     request, options = call.request, call.options
@@ -107,7 +133,7 @@ def _by_position(call: Call, width: int, default: Default) -> tuple[Call, list[A
     if width > 1 and len(classes) not in (0, width):
         raise CrosstallyError(
             f"The scores have {width:,} columns, but there are {len(classes):,} classes: {listing(classes)}. "
-            "Name every class in labels, or pass a mapping from class to column."
+            "If a class does not occur, name every class in labels."
         )
     if width > 1:
         return call, classes.to_list() or list(range(width))

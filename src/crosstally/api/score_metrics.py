@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, Unpack
 
 import polars as pl
@@ -62,7 +63,7 @@ def roc_auc_score(
     return _figures(call, "roc_auc", lambda backend, task: summaries.roc_auc(backend, task, average, limit, ovo))
 
 
-@call_forms
+@partial(call_forms, shown_defaults={"pos_label": 1})  # make_scorer passes the scores of this class
 def average_precision_score(
     y_true: Values = None,
     y_score: Values = None,
@@ -128,7 +129,11 @@ def top_k_accuracy_score(
 ) -> Any:
     """The share of rows whose class is among the `k` highest scores, or with `normalize=False` how many."""
     check_count("k", k)
-    call = ScoreCall.of(y_true, y_score, by, options, "greatest", counts_misses=True)
+    call = ScoreCall.of(y_true, y_score, by, options, "greatest", counts_misses=True, top_k=True)
+    if k > (classes := max(call.task.width, 2)):
+        raise CrosstallyError(
+            f"k counts classes, not rows, and with {classes:,} classes every row is in the top {k:,}. Pass a smaller k."
+        )
     return _figures(
         call, "top_k_accuracy", lambda backend, task: summaries.top_k(backend, task, k, normalize=normalize)
     )

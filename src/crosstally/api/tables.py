@@ -89,7 +89,8 @@ def confusion_matrix(
     """The N x N matrix, with actual classes in rows and predicted ones in columns.
 
     By default it sums to 1. `normalised=False` gives counts, and "true" or "pred" divide by rows or by
-    columns. `as_frame=True` gives a pandas DataFrame with the labels on its axes.
+    columns. `as_frame=True` gives a pandas DataFrame with the labels on its axes, and under `missing="wrong"` a last
+    column "(missing)" for the rows with no prediction.
 
     >>> confusion_matrix([0, 1, 1], [0, 1, 0], normalised=False).tolist()
     [[1, 0], [1, 1]]
@@ -102,7 +103,7 @@ def confusion_matrix(
             "each group's cells, or roll a tally up first."
         )
     matrix = call.matrix()
-    values = tables.dense(matrix, normalised)
+    values = tables.dense(matrix, normalised, with_unanswered=as_frame)
     return results.labelled_matrix(values, matrix.names.filter(matrix.reported[:-1])) if as_frame else values
 
 

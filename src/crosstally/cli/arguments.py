@@ -100,7 +100,7 @@ def source(arguments: Arguments, stack: ExitStack) -> tuple[Any, list[Path]]:
             raise CrosstallyError(f"--{flag} needs a database. Pass --db URL.")
     if name != "-" and len(paths) == 1 and not paths[0].is_file():  # a named pipe, as from <(...)
         paths = [_spooled(stack.enter_context(paths[0].open("rb")), stack)]
-    return paths, paths
+    return paths, [*paths, Path("/dev/stdin")] if name == "-" else paths  # a file may have been redirected to it
 
 
 def _spooled(stream: Any, stack: ExitStack) -> Path:

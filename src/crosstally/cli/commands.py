@@ -25,6 +25,16 @@ def _run(job: str, arguments: dict[str, Any]) -> int:
     return status
 
 
+class _Subcommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Left to Click, a flag's second value would silently replace its first."""
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for flag in given:
+            if isinstance(flag, click.Option) and not (flag.multiple or flag.is_flag) and given.count(flag) > 1:
+                raise click.UsageError(f"{flag.opts[0]} is given twice, and takes one value. Keep one.", ctx)
+        return super().parse_args(ctx, args)
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="crosstally", message="crosstally %(version)s")
 def command() -> None:
@@ -39,6 +49,9 @@ def command() -> None:
       crosstally report predictions.parquet y yhat --by region
       crosstally report predictions.csv y yhat --require 'macro.f1>=0.8' -o report.html
     """
+
+
+command.command_class = _Subcommand
 
 
 @command.command()

@@ -19,6 +19,7 @@ from crosstally.cli.gates import Verdict
 from crosstally.errors import CrosstallyError
 from crosstally.render import data, text
 from crosstally.render.document import Document
+from crosstally.render.grid import harmless
 
 GATE_FAILED = 1
 _BY_SUFFIX = {
@@ -93,6 +94,8 @@ def tally_destination(arguments: Mapping[str, Any], inputs: Sequence[Path]) -> s
 
 
 def write(content: str, path: str | None) -> None:
+    if path is None and sys.stdout.isatty():  # CSV and JSON hold the labels as they are
+        content = harmless(content)
     encoded = content.encode(errors="backslashreplace")
     if path is not None:
         write_atomically(path, encoded)

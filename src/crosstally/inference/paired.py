@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ from crosstally.errors import CrosstallyError, listing
 from crosstally.inference import mcnemar
 from crosstally.inference.margins import class_margins, group_margins, normal_quantile
 from crosstally.inference.sensitivity import Sensitivity
-from crosstally.metrics import find_metric
+from crosstally.metrics import AVERAGES, find_metric
 from crosstally.targets import Target
 
 COLUMNS = ("metric", "a", "b", "delta", "delta_low", "delta_high", "p_value")
@@ -23,7 +24,12 @@ COLUMNS = ("metric", "a", "b", "delta", "delta_low", "delta_high", "p_value")
 def comparison(matrix: Matrix, targets: Sequence[Target], level: float) -> pl.DataFrame:
     """`*by, metric, a, b, delta, delta_low, delta_high, p_value`, with `delta` = b - a."""
     slots = Slots.of(matrix)
-    frame = pl.concat([_compare(slots, target, normal_quantile(level)) for target in targets])
+    # A class that only one model predicts would score 0 for both, and drag the other's averages down.
+    averaged = replace(
+        slots, matrix=replace(matrix, options=replace(matrix.options, labels=matrix.options.labels or "actual"))
+    )
+    z = normal_quantile(level)
+    frame = pl.concat([_compare(averaged if target.scope in AVERAGES else slots, target, z) for target in targets])
     frame = frame.sort("group", maintain_order=True)
     return pl.DataFrame([*matrix.key_columns(frame["group"].to_numpy()), *frame.select(COLUMNS)])
 

@@ -59,6 +59,11 @@ def visible(text: pl.Series) -> pl.Series:
     return pl.Series([value and value.translate(_ESCAPES) for value in text.to_list()], dtype=pl.String)
 
 
+def harmless(lines: str) -> str:
+    """Lines that a terminal shows and does not obey."""
+    return lines.translate({code: escape for code, escape in _ESCAPES.items() if code != ord("\n")})
+
+
 def label(column: pl.Series) -> pl.Series:
     if column.dtype == pl.Boolean:
         column = column.cast(pl.String).str.to_titlecase()

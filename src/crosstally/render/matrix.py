@@ -55,7 +55,7 @@ class MatrixDocument(Document):
 
 @dataclass(frozen=True)
 class Heat:
-    labels: list[str]
+    labels: list[str]  # of the columns. The last may be that of the rows with no prediction
     # For each actual class, each predicted class's count and share of the row.
     rows: list[list[tuple[str, float]]]
 
@@ -82,4 +82,5 @@ def heat_section(matrix: Matrix) -> Section:
         [(f"{count:,.6g}" if matrix.weighted else f"{count:,}", share) for count, share in zip(*row, strict=True)]
         for row in zip(counts.tolist(), shares.tolist(), strict=True)
     ]
-    return Section("heat", "Confusion matrix", Heat(label(matrix.names[shown]).to_list(), rows), note)
+    names = label(matrix.names[shown].extend_constant(None, counts.shape[1] - len(shown)))
+    return Section("heat", "Confusion matrix", Heat(names.to_list(), rows), note)

@@ -61,7 +61,7 @@ class ScoresDocument(Document):
     def _charts(self, place: int) -> dict[str, Chart]:
         """A line for each group of one column, or with several columns a line for this one's class."""
         survey, task = self.survey, self.survey.task
-        task = task.one_against_rest(place) if task.width > 1 else task
+        task = task.only(place, pooled=True) if task.width > 1 else task
         grid = None if survey.frame["rows"].sum() <= _EXACT_ROWS else np.linspace(*survey.score_range(), 1001).tolist()
         sweep, keys = Sweep.of(self.backend, task, grid), len(task.request.by)
         charts = {

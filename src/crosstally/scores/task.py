@@ -50,12 +50,13 @@ class Task:
     def width(self) -> int:
         return len(self.classes)
 
-    def one_against_rest(self, place: int) -> Task:
-        """The task of one of several score columns, over all groups together."""
+    def only(self, place: int, *, pooled: bool = False) -> Task:
+        """The task of one of several score columns, against the rest. `pooled` puts all groups together."""
         request, label = self.request, self.classes[place]
-        roles = {"actual": "actual", "score": request.scores[place], "weight": "weight"}
+        dropped = [*request.scores, *(request.groups if pooled else ())]
         columns, names = (
-            {new: of[old] for new, old in roles.items() if old in of} for of in (request.columns, request.names)
+            {role: value for role, value in of.items() if role not in dropped} | {"score": of[request.scores[place]]}
+            for of in (request.columns, request.names)
         )
         return Task(Request(columns, names, replace(request.options, pos_label=label)), [label])
 
@@ -112,6 +113,8 @@ class Task:
         elif len(classes):
             self._check_columns(classes[np.unique(place[code == self.width])], code)
         keys, group = encode_rows([frame[role] for role in request.groups], frame.height)
+        if cells.weighted:
+            limits.check_weights(np.bincount(group, amount))
         return Survey(self, frame, keys, group, code, amount, left_out, every_group, scanned)
 
     def _check_one_column(self, classes: pl.Series, has_positives: bool, spelled: bool) -> None:
@@ -135,8 +138,9 @@ class Task:
             faults = [f"no column for the classes {listing(unscored)}"] if len(unscored) else []
             faults += [f"no class for the columns {listing(stray)}"] if stray else []
             raise CrosstallyError(
-                f"Score columns are matched to classes by name, and there is {' and '.join(faults)}. Name each "
-                "column after its class, or pass a mapping from class to column (CLASS=COLUMN)."
+                f"Score columns are matched to classes by name, and there is {' and '.join(faults)}. If these are "
+                "several models' scores, pass one at a time. If they are one model's, a column for each class, "
+                "name each after its class or pass a mapping from class to column (CLASS=COLUMN)."
             )
 
 

@@ -6,6 +6,7 @@ import decimal
 import math
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Number
 from typing import Any
 
@@ -22,6 +23,10 @@ from crosstally.sources.foreign import is_instance
 _BOOLEANS = pl.Series([False, True])
 # Below this, packing NumPy's booleans into bits is cheaper than decoding them later.
 _PACK_BELOW = 100_000
+_WAYS_OUT = (
+    "If each row has exactly one class, pass that class. Rows that may have several labels or none are multilabel, "
+    "which is not supported."
+)
 
 
 def to_column(values: Any, name: str) -> Column:
@@ -39,7 +44,7 @@ def _from_any(values: Any, name: str) -> Column:
         return values
     if isinstance(values, pl.Series):
         return _from_polars(values, name)
-    if isinstance(values, np.ndarray):
+    if isinstance(values, np.ndarray) and values.dtype.kind != "V":
         return _from_numpy(values, name)
     if isinstance(values, list | tuple):
         return _from_objects(values, name)
@@ -53,7 +58,7 @@ def _from_any(values: Any, name: str) -> Column:
     if hasattr(values, "__arrow_array__"):
         return from_arrow(values.__arrow_array__(), name)
     if hasattr(values, "__array__"):
-        return _from_numpy(to_numpy(values), name)
+        return replace(_from_numpy(_to_numpy(values), name), bfloat16=_is_bfloat16(values))
     if isinstance(values, Iterable) and not isinstance(values, str | bytes | Mapping | Set | pl.LazyFrame):
         return _from_objects(list(values), name)
     raise CrosstallyError(
@@ -89,19 +94,24 @@ def split_columns(values: Any) -> tuple[list[Any], list[str]]:
         return [column for _, column in values.items()], [str(name) for name in values.columns]
     if isinstance(values, list | tuple) and values and np.ndim(values[0]) == 1:
         try:
-            values = np.array(values, np.float64)
+            values = (np.ma.array if np.ma.isMaskedArray(values[0]) else np.array)(values, np.float64)
         except ValueError:
             raise CrosstallyError("Each row of scores must hold one number for each class. Check the rows.") from None
-    if len(getattr(values, "shape", ())) == 2:
-        return list(np.ascontiguousarray(to_numpy(values).T)), []
-    return [values], []
+    if len(getattr(values, "shape", ())) != 2:
+        return [values], []
+    if _is_bfloat16(values):
+        return [values[:, place] for place in range(values.shape[1])], []
+    return list(values.T if np.ma.isMaskedArray(values) else np.ascontiguousarray(_to_numpy(values).T)), []
 
 
-def to_numpy(values: Any) -> Array:
+def _to_numpy(values: Any) -> Array:
     if hasattr(values, "detach"):  # a PyTorch tensor, perhaps on a GPU or in a graph
-        values = values.detach().cpu()
-        values = values.float() if "bfloat16" in str(values.dtype) else values
-    return np.asarray(values)
+        values = (values.float() if _is_bfloat16(values) else values).detach().cpu()
+    return np.asarray(values, np.float32 if _is_bfloat16(values) else None)
+
+
+def _is_bfloat16(values: Any) -> bool:
+    return "bfloat16" in str(getattr(values, "dtype", ""))
 
 
 def from_arrow(values: Any, name: str, *, keep_order: bool = True) -> Column:
@@ -115,6 +125,8 @@ def from_arrow(values: Any, name: str, *, keep_order: bool = True) -> Column:
         return Column(pl.Series(values.indices), dictionary, keep_order and values.type.ordered)
     if pa.types.is_interval(values.type) or pa.types.is_decimal256(values.type):
         raise CrosstallyError(f"{name} holds {values.type} values, which are not supported. Cast them to text.")
+    if pa.types.is_timestamp(values.type) and (values.type.tz or "").startswith(("+", "-")):
+        values = values.cast(pa.timestamp(values.type.unit, "UTC"))  # Polars refuses a zone such as +05:30
     if isinstance(values.type, pa.BaseExtensionType):
         return _from_objects([None if value is None else str(value) for value in values.to_pylist()], name)
     # A Series made from chunks would copy them into one.
@@ -139,11 +151,11 @@ def _from_polars(values: pl.Series, name: str) -> Column:
         return Column(values.ext.storage())
     if values.dtype == pl.Object:
         return _from_objects(values.to_list(), name)
-    if isinstance(values.dtype, pl.List | pl.Array):
-        lists = values.cast(pl.List(values.dtype.inner))
-        widths = lists.list.len().drop_nulls()
-        _require_vector((len(values), *widths.filter(widths != 1).head(1)), name)
-        return _from_polars(lists.list.first(), name)
+    if isinstance(values.dtype, pl.Array):
+        _require_vector((len(values), *values.dtype.shape), name)
+        return _from_polars(values.arr.first(), name)
+    if isinstance(values.dtype, pl.List):
+        raise CrosstallyError(f"{name} must hold one value a row, but it holds lists. {_WAYS_OUT}")
     if values.dtype.is_nested():
         raise CrosstallyError(f"{name} holds {values.dtype} values. Pick the field that holds the labels.")
     return Column(values)
@@ -231,7 +243,4 @@ def _supported(values: list[Any], name: str) -> pl.Series:
 
 def _require_vector(shape: tuple[int, ...], name: str) -> None:
     if not shape or len(shape) > 2 or shape[1:] not in ((), (1,)):
-        raise CrosstallyError(
-            f"{name} must hold one value a row, but its shape is {shape}. If it holds a score or an "
-            "indicator for each class, pass its argmax(axis=1)."
-        )
+        raise CrosstallyError(f"{name} must hold one value a row, but its shape is {shape}. {_WAYS_OUT}")
