@@ -5,30 +5,33 @@ CREATE OR REPLACE MACRO confusion_counts(tbl, y_true, y_pred, slices := [], weig
 SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally_one) FROM (
   WITH ct_cells AS (
     SELECT
-      COLUMNS('^key_'),
-      t."actual",
-      t."predicted",
-      COUNT(*) AS n_rows,
-      SUM(CAST(t."weight" AS DOUBLE)) AS weight,
-      CAST(SUM(
-        CASE
-          WHEN REGEXP_MATCHES(TYPEOF(t."weight"), '^(VARCHAR|ENUM|UUID)')
-          THEN 1
-          WHEN CAST(t."weight" AS DOUBLE) BETWEEN 0 AND CAST(1e+308 AS DOUBLE)
-          THEN 0
-          ELSE 1
-        END
-      ) AS BIGINT) AS invalid,
-      SUM(CAST(t."weight" AS DOUBLE) * CAST(t."weight" AS DOUBLE)) AS weight_sq
+      struct_pack(*COLUMNS('^key_')) AS by0,
+      *
     FROM (
-  SELECT COLUMNS(list_append(slices, 'crosstally_one')) AS 'key_\0', COLUMNS([y_true]) AS actual,
-    COLUMNS([y_pred]) AS predicted, COLUMNS([weight]) AS weight
-  FROM (SELECT *, 1 AS crosstally_one FROM query_table(tbl))
-  ) AS t
-    GROUP BY ALL
+      SELECT
+        COLUMNS('^key_'),
+        t."actual",
+        t."predicted",
+        COUNT(*) AS n_rows,
+        SUM(CAST(t."weight" AS DOUBLE)) AS weight,
+        CAST(SUM(
+          CASE
+            WHEN REGEXP_MATCHES(TYPEOF(t."weight"), '^(VARCHAR|ENUM|UUID)')
+            THEN 1
+            WHEN CAST(t."weight" AS DOUBLE) BETWEEN 0 AND CAST(1e+308 AS DOUBLE)
+            THEN 0
+            ELSE 1
+          END
+        ) AS BIGINT) AS invalid,
+        SUM(CAST(t."weight" AS DOUBLE) * CAST(t."weight" AS DOUBLE)) AS weight_sq
+      FROM (SELECT COLUMNS(list_append(slices, 'crosstally_one')) AS 'key_\0', COLUMNS([y_true]) AS actual,
+        COLUMNS([y_pred]) AS predicted, COLUMNS([weight]) AS weight
+      FROM (SELECT *, 1 AS crosstally_one FROM query_table(tbl))) AS t
+      GROUP BY ALL
+    )
   ), ct_labelled AS (
     SELECT
-      struct_pack(*COLUMNS('^key_')) AS by0,
+      s.by0,
       CASE
         WHEN CASE
           WHEN REGEXP_MATCHES(TYPEOF(s.actual), '^(FLOAT|DOUBLE|DECIMAL)')
@@ -124,30 +127,33 @@ CREATE OR REPLACE MACRO classification_metrics(tbl, y_true, y_pred, slices := []
 SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally_one) FROM (
   WITH ct_cells AS (
     SELECT
-      COLUMNS('^key_'),
-      t."actual",
-      t."predicted",
-      COUNT(*) AS n_rows,
-      SUM(CAST(t."weight" AS DOUBLE)) AS weight,
-      CAST(SUM(
-        CASE
-          WHEN REGEXP_MATCHES(TYPEOF(t."weight"), '^(VARCHAR|ENUM|UUID)')
-          THEN 1
-          WHEN CAST(t."weight" AS DOUBLE) BETWEEN 0 AND CAST(1e+308 AS DOUBLE)
-          THEN 0
-          ELSE 1
-        END
-      ) AS BIGINT) AS invalid,
-      SUM(CAST(t."weight" AS DOUBLE) * CAST(t."weight" AS DOUBLE)) AS weight_sq
+      struct_pack(*COLUMNS('^key_')) AS by0,
+      *
     FROM (
-  SELECT COLUMNS(list_append(slices, 'crosstally_one')) AS 'key_\0', COLUMNS([y_true]) AS actual,
-    COLUMNS([y_pred]) AS predicted, COLUMNS([weight]) AS weight
-  FROM (SELECT *, 1 AS crosstally_one FROM query_table(tbl))
-  ) AS t
-    GROUP BY ALL
+      SELECT
+        COLUMNS('^key_'),
+        t."actual",
+        t."predicted",
+        COUNT(*) AS n_rows,
+        SUM(CAST(t."weight" AS DOUBLE)) AS weight,
+        CAST(SUM(
+          CASE
+            WHEN REGEXP_MATCHES(TYPEOF(t."weight"), '^(VARCHAR|ENUM|UUID)')
+            THEN 1
+            WHEN CAST(t."weight" AS DOUBLE) BETWEEN 0 AND CAST(1e+308 AS DOUBLE)
+            THEN 0
+            ELSE 1
+          END
+        ) AS BIGINT) AS invalid,
+        SUM(CAST(t."weight" AS DOUBLE) * CAST(t."weight" AS DOUBLE)) AS weight_sq
+      FROM (SELECT COLUMNS(list_append(slices, 'crosstally_one')) AS 'key_\0', COLUMNS([y_true]) AS actual,
+        COLUMNS([y_pred]) AS predicted, COLUMNS([weight]) AS weight
+      FROM (SELECT *, 1 AS crosstally_one FROM query_table(tbl))) AS t
+      GROUP BY ALL
+    )
   ), ct_labelled AS (
     SELECT
-      struct_pack(*COLUMNS('^key_')) AS by0,
+      s.by0,
       CASE
         WHEN CASE
           WHEN REGEXP_MATCHES(TYPEOF(s.actual), '^(FLOAT|DOUBLE|DECIMAL)')
@@ -325,40 +331,28 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
       ) * (
         s.fn + s.tn
       )) OVER (PARTITION BY s.by0), 0) AS m_kappa,
-      (
-        SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM(s.support_upto + s.predicted_upto) OVER (PARTITION BY s.by0) - 2 * SUM(s.support_upto * s.predicted_upto) OVER (PARTITION BY s.by0) - SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM(s.distance) OVER (PARTITION BY s.by0)
-      ) * SUM((
-        s.tp + s.fn
-      ) * (
-        s.fn + s.tn
-      )) OVER (PARTITION BY s.by0) / NULLIF(
-        (
-          SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM(s.support_upto + s.predicted_upto) OVER (PARTITION BY s.by0) - 2 * SUM(s.support_upto * s.predicted_upto) OVER (PARTITION BY s.by0)
+      CASE
+        WHEN missing <> 'wrong'
+        THEN (
+          SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM(s.support_upto + s.predicted_upto) OVER (PARTITION BY s.by0) - 2 * SUM(s.support_upto * s.predicted_upto) OVER (PARTITION BY s.by0) - SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM(s.distance) OVER (PARTITION BY s.by0)
         ) * SUM((
           s.tp + s.fn
         ) * (
           s.fn + s.tn
-        )) OVER (PARTITION BY s.by0),
-        0
-      ) AS m_kappa_linear,
-      (
-        SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM((
-          s.tp + s.fn + (
-            s.tp + s.fp
-          )
-        ) * CAST(s.place AS DOUBLE) * CAST(s.place AS DOUBLE)) OVER (PARTITION BY s.by0) - 2 * (
-          SUM((
+        )) OVER (PARTITION BY s.by0) / NULLIF(
+          (
+            SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM(s.support_upto + s.predicted_upto) OVER (PARTITION BY s.by0) - 2 * SUM(s.support_upto * s.predicted_upto) OVER (PARTITION BY s.by0)
+          ) * SUM((
             s.tp + s.fn
-          ) * CAST(s.place AS DOUBLE)) OVER (PARTITION BY s.by0) * SUM((
-            s.tp + s.fp
-          ) * CAST(s.place AS DOUBLE)) OVER (PARTITION BY s.by0)
-        ) - SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM(s.distance_sq) OVER (PARTITION BY s.by0)
-      ) * SUM((
-        s.tp + s.fn
-      ) * (
-        s.fn + s.tn
-      )) OVER (PARTITION BY s.by0) / NULLIF(
-        (
+          ) * (
+            s.fn + s.tn
+          )) OVER (PARTITION BY s.by0),
+          0
+        )
+      END AS m_kappa_linear,
+      CASE
+        WHEN missing <> 'wrong'
+        THEN (
           SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM((
             s.tp + s.fn + (
               s.tp + s.fp
@@ -369,14 +363,32 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
             ) * CAST(s.place AS DOUBLE)) OVER (PARTITION BY s.by0) * SUM((
               s.tp + s.fp
             ) * CAST(s.place AS DOUBLE)) OVER (PARTITION BY s.by0)
-          )
+          ) - SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM(s.distance_sq) OVER (PARTITION BY s.by0)
         ) * SUM((
           s.tp + s.fn
         ) * (
           s.fn + s.tn
-        )) OVER (PARTITION BY s.by0),
-        0
-      ) AS m_kappa_quadratic
+        )) OVER (PARTITION BY s.by0) / NULLIF(
+          (
+            SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM((
+              s.tp + s.fn + (
+                s.tp + s.fp
+              )
+            ) * CAST(s.place AS DOUBLE) * CAST(s.place AS DOUBLE)) OVER (PARTITION BY s.by0) - 2 * (
+              SUM((
+                s.tp + s.fn
+              ) * CAST(s.place AS DOUBLE)) OVER (PARTITION BY s.by0) * SUM((
+                s.tp + s.fp
+              ) * CAST(s.place AS DOUBLE)) OVER (PARTITION BY s.by0)
+            )
+          ) * SUM((
+            s.tp + s.fn
+          ) * (
+            s.fn + s.tn
+          )) OVER (PARTITION BY s.by0),
+          0
+        )
+      END AS m_kappa_quadratic
     FROM ct_outcomes AS s
   ), ct_scores AS (
     SELECT
@@ -396,9 +408,11 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN AVG(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), zero_division))
         WHEN k.scope_no = 2
         THEN COALESCE(
-          SUM(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), zero_division) * (
+          SUM(COALESCE(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(SUM(s.tp + s.fn), 0),
+          ), 0)) / NULLIF(SUM(COALESCE(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), zero_division) * 0 + (
+            s.tp + s.fn
+          ), 0)), 0),
           AVG(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), zero_division))
         )
         ELSE COALESCE(SUM(s.tp) / NULLIF(SUM(s.tp) + SUM(s.fp), 0), zero_division)
@@ -408,9 +422,11 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN AVG(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), zero_division))
         WHEN k.scope_no = 2
         THEN COALESCE(
-          SUM(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), zero_division) * (
+          SUM(COALESCE(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(SUM(s.tp + s.fn), 0),
+          ), 0)) / NULLIF(SUM(COALESCE(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), zero_division) * 0 + (
+            s.tp + s.fn
+          ), 0)), 0),
           AVG(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), zero_division))
         )
         ELSE COALESCE(SUM(s.tp) / NULLIF(SUM(s.tp) + SUM(s.fn), 0), zero_division)
@@ -420,9 +436,14 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN AVG(COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), zero_division))
         WHEN k.scope_no = 2
         THEN COALESCE(
-          SUM(COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), zero_division) * (
+          SUM(COALESCE(COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(SUM(s.tp + s.fn), 0),
+          ), 0)) / NULLIF(
+            SUM(COALESCE(COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), zero_division) * 0 + (
+              s.tp + s.fn
+            ), 0)),
+            0
+          ),
           AVG(COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), zero_division))
         )
         ELSE COALESCE(2 * SUM(s.tp) / NULLIF(2 * SUM(s.tp) + SUM(s.fp) + SUM(s.fn), 0), zero_division)
@@ -432,9 +453,11 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN AVG(COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), zero_division))
         WHEN k.scope_no = 2
         THEN COALESCE(
-          SUM(COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), zero_division) * (
+          SUM(COALESCE(COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(SUM(s.tp + s.fn), 0),
+          ), 0)) / NULLIF(SUM(COALESCE(COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), zero_division) * 0 + (
+            s.tp + s.fn
+          ), 0)), 0),
           AVG(COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), zero_division))
         )
         ELSE COALESCE(SUM(s.tp) / NULLIF(SUM(s.tp) + SUM(s.fp) + SUM(s.fn), 0), zero_division)
@@ -444,9 +467,11 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN AVG(COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), zero_division))
         WHEN k.scope_no = 2
         THEN COALESCE(
-          SUM(COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), zero_division) * (
+          SUM(COALESCE(COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(SUM(s.tp + s.fn), 0),
+          ), 0)) / NULLIF(SUM(COALESCE(COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), zero_division) * 0 + (
+            s.tp + s.fn
+          ), 0)), 0),
           AVG(COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), zero_division))
         )
         ELSE COALESCE(SUM(s.tn) / NULLIF(SUM(s.tn) + SUM(s.fp), 0), zero_division)
@@ -456,9 +481,11 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN AVG(COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), zero_division))
         WHEN k.scope_no = 2
         THEN COALESCE(
-          SUM(COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), zero_division) * (
+          SUM(COALESCE(COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(SUM(s.tp + s.fn), 0),
+          ), 0)) / NULLIF(SUM(COALESCE(COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), zero_division) * 0 + (
+            s.tp + s.fn
+          ), 0)), 0),
           AVG(COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), zero_division))
         )
         ELSE COALESCE(SUM(s.tn) / NULLIF(SUM(s.tn) + SUM(s.fn), 0), zero_division)
@@ -468,9 +495,11 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN AVG(COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), zero_division))
         WHEN k.scope_no = 2
         THEN COALESCE(
-          SUM(COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), zero_division) * (
+          SUM(COALESCE(COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(SUM(s.tp + s.fn), 0),
+          ), 0)) / NULLIF(SUM(COALESCE(COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), zero_division) * 0 + (
+            s.tp + s.fn
+          ), 0)), 0),
           AVG(COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), zero_division))
         )
         ELSE COALESCE(SUM(s.fp) / NULLIF(SUM(s.fp) + SUM(s.tn), 0), zero_division)
@@ -480,9 +509,11 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN AVG(COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), zero_division))
         WHEN k.scope_no = 2
         THEN COALESCE(
-          SUM(COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), zero_division) * (
+          SUM(COALESCE(COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), zero_division) * (
             s.tp + s.fn
-          )) / NULLIF(SUM(s.tp + s.fn), 0),
+          ), 0)) / NULLIF(SUM(COALESCE(COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), zero_division) * 0 + (
+            s.tp + s.fn
+          ), 0)), 0),
           AVG(COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), zero_division))
         )
         ELSE COALESCE(SUM(s.fn) / NULLIF(SUM(s.tp) + SUM(s.fn), 0), zero_division)
@@ -541,8 +572,8 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
     s.m_balanced_accuracy_adjusted AS "balanced_accuracy_adjusted",
     s.m_mcc AS "mcc",
     s.m_kappa AS "kappa",
-    CASE WHEN missing <> 'wrong' THEN s.m_kappa_linear END AS "kappa_linear",
-    CASE WHEN missing <> 'wrong' THEN s.m_kappa_quadratic END AS "kappa_quadratic",
+    s.m_kappa_linear AS "kappa_linear",
+    s.m_kappa_quadratic AS "kappa_quadratic",
     s.m_tp AS "tp",
     s.m_fp AS "fp",
     s.m_fn AS "fn",

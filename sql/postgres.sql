@@ -59,9 +59,7 @@ WITH ct_cells AS (
       CASE WHEN CAST(t."weight" AS DOUBLE PRECISION) BETWEEN 0 AND CAST(1e+308 AS DOUBLE PRECISION) THEN 0 ELSE 1 END
     ) AS BIGINT) AS invalid,
     SUM(CAST(t."weight" AS DOUBLE PRECISION) * CAST(t."weight" AS DOUBLE PRECISION)) AS weight_sq
-  FROM (
-SELECT %1$s FROM %2$s
-) AS t
+  FROM (SELECT %1$s FROM %2$s) AS t
   GROUP BY
     %3$s,
     t."actual",
@@ -239,42 +237,28 @@ SELECT %1$s FROM %2$s
     ) * (
       s.fn + s.tn
     )) OVER (PARTITION BY %4$s), 0) AS m_kappa,
-    (
-      SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(s.support_upto + s.predicted_upto) OVER (PARTITION BY %4$s) - 2 * SUM(s.support_upto * s.predicted_upto) OVER (PARTITION BY %4$s) - SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(s.distance) OVER (PARTITION BY %4$s)
-    ) * SUM((
-      s.tp + s.fn
-    ) * (
-      s.fn + s.tn
-    )) OVER (PARTITION BY %4$s) / NULLIF(
-      (
-        SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(s.support_upto + s.predicted_upto) OVER (PARTITION BY %4$s) - 2 * SUM(s.support_upto * s.predicted_upto) OVER (PARTITION BY %4$s)
+    CASE
+      WHEN $1 <> 'wrong'
+      THEN (
+        SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(s.support_upto + s.predicted_upto) OVER (PARTITION BY %4$s) - 2 * SUM(s.support_upto * s.predicted_upto) OVER (PARTITION BY %4$s) - SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(s.distance) OVER (PARTITION BY %4$s)
       ) * SUM((
         s.tp + s.fn
       ) * (
         s.fn + s.tn
-      )) OVER (PARTITION BY %4$s),
-      0
-    ) AS m_kappa_linear,
-    (
-      SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(
+      )) OVER (PARTITION BY %4$s) / NULLIF(
         (
-          s.tp + s.fn + (
-            s.tp + s.fp
-          )
-        ) * CAST(s.place AS DOUBLE PRECISION) * CAST(s.place AS DOUBLE PRECISION)
-      ) OVER (PARTITION BY %4$s) - 2 * (
-        SUM((
+          SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(s.support_upto + s.predicted_upto) OVER (PARTITION BY %4$s) - 2 * SUM(s.support_upto * s.predicted_upto) OVER (PARTITION BY %4$s)
+        ) * SUM((
           s.tp + s.fn
-        ) * CAST(s.place AS DOUBLE PRECISION)) OVER (PARTITION BY %4$s) * SUM((
-          s.tp + s.fp
-        ) * CAST(s.place AS DOUBLE PRECISION)) OVER (PARTITION BY %4$s)
-      ) - SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(s.distance_sq) OVER (PARTITION BY %4$s)
-    ) * SUM((
-      s.tp + s.fn
-    ) * (
-      s.fn + s.tn
-    )) OVER (PARTITION BY %4$s) / NULLIF(
-      (
+        ) * (
+          s.fn + s.tn
+        )) OVER (PARTITION BY %4$s),
+        0
+      )
+    END AS m_kappa_linear,
+    CASE
+      WHEN $1 <> 'wrong'
+      THEN (
         SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(
           (
             s.tp + s.fn + (
@@ -287,14 +271,34 @@ SELECT %1$s FROM %2$s
           ) * CAST(s.place AS DOUBLE PRECISION)) OVER (PARTITION BY %4$s) * SUM((
             s.tp + s.fp
           ) * CAST(s.place AS DOUBLE PRECISION)) OVER (PARTITION BY %4$s)
-        )
+        ) - SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(s.distance_sq) OVER (PARTITION BY %4$s)
       ) * SUM((
         s.tp + s.fn
       ) * (
         s.fn + s.tn
-      )) OVER (PARTITION BY %4$s),
-      0
-    ) AS m_kappa_quadratic
+      )) OVER (PARTITION BY %4$s) / NULLIF(
+        (
+          SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(
+            (
+              s.tp + s.fn + (
+                s.tp + s.fp
+              )
+            ) * CAST(s.place AS DOUBLE PRECISION) * CAST(s.place AS DOUBLE PRECISION)
+          ) OVER (PARTITION BY %4$s) - 2 * (
+            SUM((
+              s.tp + s.fn
+            ) * CAST(s.place AS DOUBLE PRECISION)) OVER (PARTITION BY %4$s) * SUM((
+              s.tp + s.fp
+            ) * CAST(s.place AS DOUBLE PRECISION)) OVER (PARTITION BY %4$s)
+          )
+        ) * SUM((
+          s.tp + s.fn
+        ) * (
+          s.fn + s.tn
+        )) OVER (PARTITION BY %4$s),
+        0
+      )
+    END AS m_kappa_quadratic
   FROM ct_outcomes AS s
 ), ct_scores AS (
   SELECT
@@ -314,9 +318,11 @@ SELECT %1$s FROM %2$s
       THEN AVG(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), $2))
       WHEN k.scope_no = 2
       THEN COALESCE(
-        SUM(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), $2) * (
+        SUM(COALESCE(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(SUM(s.tp + s.fn), 0),
+        ), 0)) / NULLIF(SUM(COALESCE(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), $2) * 0 + (
+          s.tp + s.fn
+        ), 0)), 0),
         AVG(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), $2))
       )
       ELSE COALESCE(SUM(s.tp) / NULLIF(SUM(s.tp) + SUM(s.fp), 0), $2)
@@ -326,9 +332,11 @@ SELECT %1$s FROM %2$s
       THEN AVG(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), $2))
       WHEN k.scope_no = 2
       THEN COALESCE(
-        SUM(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), $2) * (
+        SUM(COALESCE(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(SUM(s.tp + s.fn), 0),
+        ), 0)) / NULLIF(SUM(COALESCE(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), $2) * 0 + (
+          s.tp + s.fn
+        ), 0)), 0),
         AVG(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), $2))
       )
       ELSE COALESCE(SUM(s.tp) / NULLIF(SUM(s.tp) + SUM(s.fn), 0), $2)
@@ -338,9 +346,11 @@ SELECT %1$s FROM %2$s
       THEN AVG(COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), $2))
       WHEN k.scope_no = 2
       THEN COALESCE(
-        SUM(COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), $2) * (
+        SUM(COALESCE(COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(SUM(s.tp + s.fn), 0),
+        ), 0)) / NULLIF(SUM(COALESCE(COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), $2) * 0 + (
+          s.tp + s.fn
+        ), 0)), 0),
         AVG(COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0), $2))
       )
       ELSE COALESCE(2 * SUM(s.tp) / NULLIF(2 * SUM(s.tp) + SUM(s.fp) + SUM(s.fn), 0), $2)
@@ -350,9 +360,11 @@ SELECT %1$s FROM %2$s
       THEN AVG(COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), $2))
       WHEN k.scope_no = 2
       THEN COALESCE(
-        SUM(COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), $2) * (
+        SUM(COALESCE(COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(SUM(s.tp + s.fn), 0),
+        ), 0)) / NULLIF(SUM(COALESCE(COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), $2) * 0 + (
+          s.tp + s.fn
+        ), 0)), 0),
         AVG(COALESCE(s.tp / NULLIF(s.tp + s.fp + s.fn, 0), $2))
       )
       ELSE COALESCE(SUM(s.tp) / NULLIF(SUM(s.tp) + SUM(s.fp) + SUM(s.fn), 0), $2)
@@ -362,9 +374,11 @@ SELECT %1$s FROM %2$s
       THEN AVG(COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), $2))
       WHEN k.scope_no = 2
       THEN COALESCE(
-        SUM(COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), $2) * (
+        SUM(COALESCE(COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(SUM(s.tp + s.fn), 0),
+        ), 0)) / NULLIF(SUM(COALESCE(COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), $2) * 0 + (
+          s.tp + s.fn
+        ), 0)), 0),
         AVG(COALESCE(s.tn / NULLIF(s.tn + s.fp, 0), $2))
       )
       ELSE COALESCE(SUM(s.tn) / NULLIF(SUM(s.tn) + SUM(s.fp), 0), $2)
@@ -374,9 +388,11 @@ SELECT %1$s FROM %2$s
       THEN AVG(COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), $2))
       WHEN k.scope_no = 2
       THEN COALESCE(
-        SUM(COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), $2) * (
+        SUM(COALESCE(COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(SUM(s.tp + s.fn), 0),
+        ), 0)) / NULLIF(SUM(COALESCE(COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), $2) * 0 + (
+          s.tp + s.fn
+        ), 0)), 0),
         AVG(COALESCE(s.tn / NULLIF(s.tn + s.fn, 0), $2))
       )
       ELSE COALESCE(SUM(s.tn) / NULLIF(SUM(s.tn) + SUM(s.fn), 0), $2)
@@ -386,9 +402,11 @@ SELECT %1$s FROM %2$s
       THEN AVG(COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), $2))
       WHEN k.scope_no = 2
       THEN COALESCE(
-        SUM(COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), $2) * (
+        SUM(COALESCE(COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(SUM(s.tp + s.fn), 0),
+        ), 0)) / NULLIF(SUM(COALESCE(COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), $2) * 0 + (
+          s.tp + s.fn
+        ), 0)), 0),
         AVG(COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), $2))
       )
       ELSE COALESCE(SUM(s.fp) / NULLIF(SUM(s.fp) + SUM(s.tn), 0), $2)
@@ -398,9 +416,11 @@ SELECT %1$s FROM %2$s
       THEN AVG(COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), $2))
       WHEN k.scope_no = 2
       THEN COALESCE(
-        SUM(COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), $2) * (
+        SUM(COALESCE(COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), $2) * (
           s.tp + s.fn
-        )) / NULLIF(SUM(s.tp + s.fn), 0),
+        ), 0)) / NULLIF(SUM(COALESCE(COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), $2) * 0 + (
+          s.tp + s.fn
+        ), 0)), 0),
         AVG(COALESCE(s.fn / NULLIF(s.tp + s.fn, 0), $2))
       )
       ELSE COALESCE(SUM(s.fn) / NULLIF(SUM(s.tp) + SUM(s.fn), 0), $2)
@@ -459,8 +479,8 @@ SELECT
   s.m_balanced_accuracy_adjusted AS "balanced_accuracy_adjusted",
   s.m_mcc AS "mcc",
   s.m_kappa AS "kappa",
-  CASE WHEN $1 <> 'wrong' THEN s.m_kappa_linear END AS "kappa_linear",
-  CASE WHEN $1 <> 'wrong' THEN s.m_kappa_quadratic END AS "kappa_quadratic",
+  s.m_kappa_linear AS "kappa_linear",
+  s.m_kappa_quadratic AS "kappa_quadratic",
   s.m_tp AS "tp",
   s.m_fp AS "fp",
   s.m_fn AS "fn",

@@ -1,15 +1,14 @@
-"""The SQL in sql/, for people with no Python."""
+"""The DuckDB and PostgreSQL scripts in sql/, for people with no Python."""
 
 import json
 import runpy
-import shutil
-import subprocess
 
 import duckdb
+import polars as pl
 import pytest
 from conftest import ROOT
-from helpers import messy, same_table
-from warehouses import needs_servers
+from helpers import close, messy, same_table
+from sklearn.metrics import precision_score
 
 import crosstally as ct
 from crosstally.metrics import AVERAGES, METRICS
@@ -78,24 +77,13 @@ def test_postgres_function(opened):
         postgres.select(f"SELECT f1 FROM classification_report({columns})")
 
 
-def test_the_dbt_project(tmp_path, digits, monkeypatch):
-    needs_servers()
-    monkeypatch.setenv("DO_NOT_TRACK", "1")
-    for folder in ("examples", "sql"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    project = tmp_path / "examples" / "dbt"
-
-    def dbt(*arguments):
-        return subprocess.run(["dbt", "--no-version-check", *arguments], cwd=project, capture_output=True, text=True)
-
-    for step in ("deps", "build"):
-        assert (done := dbt(step)).returncode == 0, done.stdout
-    with duckdb.connect(project / "digits.duckdb") as con:
-        same_table(
-            con.sql("SELECT * REPLACE (day::TEXT AS day) FROM report ORDER BY ALL").pl(),
-            ct.classification_report(digits, "y", "yhat", by=["day", "ink"], averages="macro"),
-        )
-        same_table(con.sql("FROM confusions ORDER BY ALL").pl(), ct.confusion_counts(digits, "y", "yhat"))
-    # Of the two slices, one has a macro F1 under 0.97.
-    assert dbt("test", "--vars", "{least_f1: 0.97}").returncode == 1
-    assert json.loads((project / "target" / "run_results.json").read_text())["results"][0]["failures"] == 1
+@pytest.mark.parametrize("zero_division", [0, 1, None])
+@pytest.mark.parametrize("dialect", ["duckdb", "postgres"])
+def test_averages_over_a_class_that_is_never_predicted(opened, dialect, zero_division):
+    database, y, yhat = opened(dialect), [0, 0, 1, 1, 2, 2], [0, 0, 1, 0, 1, 1]
+    database.execute((ROOT / "sql" / f"{dialect}.sql").read_text())
+    name, given = database.load(pl.DataFrame({"y": y, "yhat": yhat})), json.dumps(zero_division)
+    report = database.select(f"SELECT * FROM classification_report('{name}', 'y', 'yhat', zero_division := {given})")
+    fallback = float("nan") if zero_division is None else zero_division
+    expected = [precision_score(y, yhat, average=average, zero_division=fallback) for average in AVERAGES]
+    close(report.filter(pl.col("scope") != "class")["precision"], expected)

@@ -1,65 +1,118 @@
 {#- A row for each class, then for each of `averages`. Columns are SQL, as elsewhere in dbt: quote them if needed. -#}
 {% macro classification_report(
     relation, actual, predicted, by=[], weight=none, metrics=['precision', 'recall', 'f1', 'accuracy'],
-    averages=[], missing='error', zero_division=0
+    averages=[], missing='error', zero_division=0, where=none
 ) %}
-    {%- set by = [by] if by is string else by -%}
+    {%- set by = crosstally._named(by) -%}
     {%- do crosstally._check('metric', metrics, crosstally._metrics()) -%}
-    {%- do crosstally._check('average', averages, ['macro', 'weighted', 'micro']) -%}
-    {%- do crosstally._check('zero_division', [zero_division], [0, 1, none]) -%}
-    {%- set rows = crosstally._rows(relation, actual, predicted, by, weight) -%}
-    {%- set zero = 'null' if zero_division is none else zero_division -%}
-    {%- set query = adapter.dispatch('report_query', 'crosstally')(rows, by, missing, zero) -%}
+    {%- do crosstally._check('average', averages, crosstally._averages()) -%}
+    {%- set stages = adapter.dispatch('classification_metrics_stages', 'crosstally') -%}
+    {{ crosstally._with(stages, relation, actual, predicted, by, weight, where, missing, zero_division) }}
     select
-        {% for key in by %}r.by{{ loop.index }} as {{ key }}, {% endfor %}
-        {% if averages %}r.out_scope as {{ crosstally._name('scope') }}, {% endif %}
-        r.out_label as {{ crosstally._name('label') }}
+        {{ crosstally._shown_keys(by) }}
+        {% if averages %}s.out_scope as {{ crosstally._name('scope') }}, {% endif %}
+        s.out_label as {{ crosstally._name('label') }}
         {%- for metric in (metrics + ['support']) | unique %},
         {{ crosstally._figure(metric, metric in crosstally._counts() and weight is none) }}
         {%- endfor %}
-    from ({{ query }}) as r
-    where r.out_scope in ('{{ (['class'] + averages) | join("', '") }}')
+    from ct_result as s
+    where s.out_scope in ('{{ (['class'] + averages) | join("', '") }}')
 {% endmacro %}
 
 {#- A row for each cell of the confusion matrix that occurs. -#}
-{% macro confusion_counts(relation, actual, predicted, by=[], weight=none, missing='error') %}
-    {%- set by = [by] if by is string else by -%}
-    {%- set rows = crosstally._rows(relation, actual, predicted, by, weight) -%}
+{% macro confusion_counts(relation, actual, predicted, by=[], weight=none, missing='error', where=none) %}
+    {%- set by = crosstally._named(by) -%}
+    {%- set stages = adapter.dispatch('confusion_counts_stages', 'crosstally') -%}
+    {{ crosstally._with(stages, relation, actual, predicted, by, weight, where, missing, 0) }}
     select
-        {% for key in by %}r.by{{ loop.index }} as {{ key }}, {% endfor %}
-        r.out_actual as actual,
-        r.out_predicted as predicted,
+        {{ crosstally._shown_keys(by) }}
+        s.out_actual as actual,
+        s.out_predicted as predicted,
         {{ crosstally._figure('count', weight is none) }}
-    from ({{ adapter.dispatch('counts_query', 'crosstally')(rows, by, missing, 0) }}) as r
+    from ct_result as s
 {% endmacro %}
 
-{#- Fails where the metric is under the threshold or undefined, and if there are no rows.
-    `scope` is an average, or "class" for each class. -#}
+{#- Fails where the metric is under the threshold or undefined, for each group with nothing to score, and if there
+    are no rows. `scope` is an average, or "class" for each class. -#}
 {% test metric_at_least(
-    model, actual, predicted, metric, threshold, scope='macro', by=[], weight=none, missing='error'
+    model, actual, predicted, metric, threshold, scope='macro', by=[], weight=none, missing='error', where=none
 ) %}
-    {%- set value = 'report.' ~ crosstally._name(metric) -%}
-    {%- set averages = ['macro'] if scope == 'class' else [scope] -%}
-    select report.*
+    {%- set by = crosstally._named(by) -%}
+    {%- set keys = crosstally._keys('s', by) -%}
+    {%- set figures = [metric, 'support'] | unique | list -%}
+    {%- do crosstally._check('metric', [metric], crosstally._metrics()) -%}
+    {%- do crosstally._check('scope', [scope], ['class'] + crosstally._averages()) -%}
+    {%- if metric in crosstally._lower_is_better() -%}
+        {{ exceptions.raise_compiler_error(
+            "crosstally: a lower " ~ metric ~ " is better, so metric_at_least would pass the worst models. "
+            ~ "Test a metric that rises as the model improves, such as accuracy, recall or specificity."
+        ) }}
+    {%- endif -%}
+    {#- A mean would skip an undefined class and so rise. There the class counts as 0, as it does in the report. -#}
+    {%- set zero_division = 0 if scope in ('macro', 'weighted') else none -%}
+    {%- set stages = adapter.dispatch('classification_metrics_stages', 'crosstally') -%}
+    {{ crosstally._with(stages, model, actual, predicted, by, weight, where, missing, zero_division) }},
+    {#- A group whose rows were all left out has cells but no result, so each group also gets a row from its cells. #}
+    ct_listed as (
+        select {{ keys }}, 1 as scored, s.out_label{% for name in figures %}, s.out_{{ name }}{% endfor %}
+        from ct_result as s
+        where s.out_scope = '{{ scope }}'
+        union all
+        select distinct {{ keys }}, 0, null{{ ', null' * figures | length }}
+        from ct_cells as s
+    ),
+    ct_judged as (
+        select s.*, 1 as one, case
+            when s.scored = 0 then max(s.scored) over (partition by {{ keys }})
+            {#- Many warehouses hold NaN to be above every number. #}
+            when s.out_{{ metric }} between {{ threshold }} and 1e308
+                and sum(s.out_support) over (partition by {{ keys }}) > 0 then 1
+        end as passed
+        from ct_listed as s
+    )
+    select
+        {{ crosstally._shown_keys(by) }}
+        '{{ scope }}' as {{ crosstally._name('scope') }},
+        s.out_label as {{ crosstally._name('label') }}
+        {%- for name in figures %}, {{ crosstally._figure(name, name in crosstally._counts() and weight is none) }}
+        {%- endfor %}
     from (select 1 as one) as expected
-    left join (
-        {{ crosstally.classification_report(model, actual, predicted, by, weight, [metric], averages, missing) }}
-    ) as report on report.{{ crosstally._name('scope') }} = '{{ scope }}'
-    where {{ value }} is null or {{ value }} < {{ threshold }}
+    left join ct_judged as s on s.one = expected.one
+    where coalesce(s.passed, 0) = 0
 {% endtest %}
 
-{% macro _rows(relation, actual, predicted, by, weight) -%}
-    select {% for key in by or ['1'] %}{{ key }} as by{{ loop.index }}, {% endfor %}
-        {{ actual }} as actual, {{ predicted }} as predicted, {{ weight or 1 }} as weight
-    from {{ relation }}
+{#- A generated WITH clause. Its first stage, `ct_cells`, counts the rows, and its last is `ct_result`. -#}
+{% macro _with(stages, relation, actual, predicted, by, weight, where, missing, zero_division) -%}
+    {%- do crosstally._check('missing', [missing], ['error', 'drop', 'wrong']) -%}
+    {%- do crosstally._check('zero_division', [zero_division], [0, 1, none]) -%}
+    {%- set rows %}
+        select {% for name, key in by or [(none, 1)] %}{{ key }} as by{{ loop.index }}, {% endfor %}
+            {{ actual }} as actual, {{ predicted }} as predicted, {{ weight or 1 }} as weight
+        from {{ relation }}
+        {% if where %}where {{ where }}{% endif %}
+    {% endset -%}
+    {{ stages(rows, by, missing, 'null' if zero_division is none else zero_division) }}
 {%- endmacro %}
 
+{#- (name, SQL) for each key. `by` is a column, a mapping of names to SQL, or a list of those. -#}
+{% macro _named(by) %}
+    {%- set pairs = [] -%}
+    {%- for key in ([by] if by is string or by is mapping else by or []) -%}
+        {%- do pairs.extend(key.items() if key is mapping else [(key, key)]) -%}
+    {%- endfor -%}
+    {{ return(pairs) }}
+{% endmacro %}
+
 {% macro _keys(stage, by) -%}
-    {% for key in by or ['1'] %}{{ stage }}.by{{ loop.index }}{{ ', ' if not loop.last }}{% endfor %}
+    {% for key in by or [1] %}{{ stage }}.by{{ loop.index }}{{ ', ' if not loop.last }}{% endfor %}
+{%- endmacro %}
+
+{% macro _shown_keys(by) -%}
+    {% for name, key in by %}s.by{{ loop.index }} as {{ name }}, {% endfor %}
 {%- endmacro %}
 
 {% macro _figure(name, whole) -%}
-    {{ 'cast(r.out_%s as %s)' | format(name, dbt.type_bigint()) if whole else 'r.out_' ~ name }} as {{ crosstally._name(name) }}
+    {{ 'cast(s.out_%s as %s)' | format(name, dbt.type_bigint()) if whole else 's.out_' ~ name }} as {{ crosstally._name(name) }}
 {%- endmacro %}
 
 {#- `precision` and `count` are keywords, so names are quoted, in the case that the warehouse folds to. -#}

@@ -1,0 +1,166 @@
+"""The dbt package, run by dbt on DuckDB: the example project, with more models and tests added to it."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import duckdb
+import polars as pl
+import pytest
+from conftest import ROOT
+from helpers import messy, same_table
+from warehouses import needs_servers
+
+import crosstally as ct
+from crosstally.metrics import AVERAGES, METRICS
+
+# Each day but the first has nothing to score under some option, or a figure that is no number.
+DAYS = pl.DataFrame(
+    [
+        *[("good", label, label, 1.0) for label in (0, 1)],
+        ("unlabelled", None, 1, 1.0),
+        (None, None, 1, 1.0),
+        ("unanswered", 1, None, 1.0),
+        ("weightless", 1, 1, 0.0),
+        *[("overflowing", label, label, 1e308) for label in (0, 1)],
+    ],
+    ["day", "y", "yhat", "w"],
+    orient="row",
+)
+# The arguments of metric_at_least, and the days that fail.
+GATES = {
+    "dropped": ({}, {"unlabelled", None, "unanswered"}),
+    "wrong": ({"missing": "wrong"}, {"unlabelled", None, "unanswered"}),
+    "each_class": ({"scope": "class"}, {"unlabelled", None, "unanswered"}),
+    "any_value": ({"missing": "wrong", "threshold": 0}, {"unlabelled", None}),
+    "weightless": ({"weight": "w", "threshold": 0, "where": "day in ('good', 'weightless')"}, {"weightless"}),
+    "nan": ({"weight": "w", "metric": "accuracy", "where": "day in ('good', 'overflowing')"}, {"overflowing"}),
+    "undefined": (
+        {"metric": "precision", "scope": "class", "missing": "wrong", "threshold": 0, "where": "y = 1"},
+        {"unanswered"},
+    ),
+    "no_rows": ({"where": "false"}, {None}),
+    "passing": ({"metric": "support", "threshold": 2, "where": "day = 'good'"}, set()),
+}
+EVERYTHING = f"'y', 'yhat', by=['region', 'fold'], weight='w', metrics={list(METRICS)}, averages={list(AVERAGES)}"
+REFUSED = {
+    "test_metric_at_least('days', 'y', 'yhat', 'fnr', 0.1)": "a lower fnr is better",
+    "test_metric_at_least('days', 'y', 'yhat', 'f1', 0.1, scope='Macro')": "unknown scope Macro",
+    "confusion_counts('days', 'y', 'yhat', missing='skip')": "unknown missing skip",
+}
+MODELS = {
+    "days": "select * from 'days.parquet'",
+    "messy": "select * from 'messy.parquet'",
+    "everything": f"{{{{ crosstally.classification_report(ref('messy'), {EVERYTHING}, missing='drop') }}}}",
+    "standard": f"{{{{ crosstally.classification_report(ref('messy'), {EVERYTHING}, missing='drop') }}}}",
+    "standard_null": "{{ crosstally.classification_report(ref('messy'), 'y', 'yhat') }}",
+    "chosen": """{{ crosstally.confusion_counts(
+        ref('messy'), 'y', 'yhat', by=['region', {'odd': 'fold % 2'}], missing='wrong', where='w > 1 or flag = 1 -- why'
+    ) }}""",
+}
+# dbt compiles a model only when it builds it, so `execute` lets each of these fail on its own.
+MODELS |= {f"refused{n}": f"{{{{ crosstally.{call} if execute }}}}" for n, call in enumerate(REFUSED)}
+# Models called standard get the macros of an adapter that has none of its own.
+DISPATCH = """{% macro duckdb__classification_metrics_stages() %}
+{% if 'standard' in model.name %}{{ crosstally.default__classification_metrics_stages(*varargs) }}
+{% else %}{{ crosstally.duckdb__classification_metrics_stages(*varargs) if execute }}{% endif %}
+{% endmacro %}"""
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def dbt(self, *arguments):
+        command, quiet = ["dbt", "--no-version-check", *arguments], os.environ | {"DO_NOT_TRACK": "1"}
+        self.log = subprocess.run(command, cwd=self.folder, env=quiet, capture_output=True, text=True).stdout
+
+    def build(self, *arguments):
+        """Each model's and test's result, by name."""
+        results = self.folder / "target" / "run_results.json"
+        results.unlink(missing_ok=True)
+        self.dbt("build", *arguments)
+        assert results.exists(), self.log
+        return {each["unique_id"].split(".")[2]: each for each in json.loads(results.read_text())["results"]}
+
+    def read(self, sql):
+        with duckdb.connect(self.folder / "digits.duckdb") as con:
+            return con.sql(sql).pl()
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    needs_servers()
+    root = tmp_path_factory.mktemp("dbt")
+    for name in ("examples", "sql"):
+        shutil.copytree(ROOT / name, root / name)
+    folder = root / "examples" / "dbt"
+    DAYS.write_parquet(folder / "days.parquet")
+    messy().write_parquet(folder / "messy.parquet")
+    (folder / "macros").mkdir()
+    (folder / "macros" / "dispatch.sql").write_text(DISPATCH)
+    for name, sql in MODELS.items():
+        (folder / "models" / f"{name}.sql").write_text("{{ config(materialized='table') }}\n" + sql)
+    usual = {"actual": "y", "predicted": "yhat", "metric": "f1", "threshold": 0.9, "by": "day", "missing": "drop"}
+    tests = [
+        {"crosstally.metric_at_least": {"name": name, "arguments": usual | arguments}}
+        for name, (arguments, _) in GATES.items()
+    ]
+    (folder / "models" / "days.yml").write_text(json.dumps({"models": [{"name": "days", "data_tests": tests}]}))
+    project = Project(folder)
+    project.dbt("deps")
+    project.results = project.build("--store-failures")
+    return project
+
+
+def test_the_example_project(project, digits):
+    same_table(
+        project.read("SELECT * REPLACE (day::TEXT AS day) FROM report ORDER BY ALL"),
+        ct.classification_report(digits, "y", "yhat", by=["day", "ink"], averages="macro"),
+    )
+    same_table(project.read("FROM confusions ORDER BY ALL"), ct.confusion_counts(digits, "y", "yhat"))
+
+
+@pytest.mark.parametrize("name", GATES)
+def test_the_days_that_fail(project, name):
+    result, days = project.results[name], GATES[name][1]
+    assert (result["status"], result["failures"]) == ("fail" if days else "pass", len(days)), result["message"]
+    assert set(project.read(f"SELECT day FROM main_dbt_test__audit.{name}")["day"]) == days
+
+
+def test_bad_arguments_are_refused(project):
+    for number, text in enumerate(REFUSED.values()):
+        assert text in project.results[f"refused{number}"]["message"]
+
+
+@pytest.mark.parametrize("model", ["everything", "standard"])
+def test_every_metric(project, model):
+    options = {"metrics": METRICS, "averages": AVERAGES, "missing": "drop", "sample_weight": "w"}
+    expected = ct.classification_report(messy(), "y", "yhat", by=["region", "fold"], **options)
+    order = ["region", "fold", "scope", "label"]
+    same_table(project.read(f"FROM {model}").sort(order), expected.sort(order))
+    assert ("TYPEOF" in project.results[model]["compiled_code"]) == (model != "standard")
+
+
+def test_standard_sql_refuses_a_null_label(project):
+    assert "is missing" in project.results["standard_null"]["message"]
+
+
+def test_where_and_named_keys(project):
+    rows = messy().filter((pl.col("w") > 1) | (pl.col("flag") == 1)).with_columns(odd=pl.col("fold") % 2)
+    expected = ct.confusion_counts(rows, "y", "yhat", by=["region", "odd"], missing="wrong")
+    same_table(project.read("FROM chosen ORDER BY ALL"), expected)
+
+
+def test_a_second_run(project, digits):
+    """The last day gains rows, a new day arrives, and no stored row is doubled."""
+    late = digits.head(40).with_columns(day=pl.Series(["2026-03-03", "2026-03-04"] * 20))
+    grown = pl.concat([digits, late])
+    grown.write_csv(project.folder.parent / "digits.csv")
+    results = project.build("--select", "+daily_report")
+    assert "max(day)" in results["daily_report"]["compiled_code"]
+    same_table(
+        project.read("SELECT * REPLACE (day::TEXT AS day) FROM daily_report ORDER BY ALL"),
+        ct.classification_report(grown, "y", "yhat", by="day", averages="macro"),
+    )
