@@ -307,18 +307,26 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         0
       ) AS m_balanced_accuracy_adjusted,
       COALESCE(
-        SUM(s.tp * s.tn - s.fp * s.fn) OVER (PARTITION BY s.by0) / NULLIF(
+        COALESCE(
+          SUM(s.tp * s.tn - s.fp * s.fn) OVER (PARTITION BY s.by0) / NULLIF(SUM((
+            s.tp + s.fp
+          ) * (
+            s.fn + s.tn
+          )) OVER (PARTITION BY s.by0), 0),
+          0
+        ) / NULLIF(
           POWER(
-            (
+            COALESCE(
               SUM((
-                s.tp + s.fp
-              ) * (
-                s.fn + s.tn
-              )) OVER (PARTITION BY s.by0) * SUM((
                 s.tp + s.fn
               ) * (
                 s.fp + s.tn
-              )) OVER (PARTITION BY s.by0)
+              )) OVER (PARTITION BY s.by0) / NULLIF(SUM((
+                s.tp + s.fp
+              ) * (
+                s.fn + s.tn
+              )) OVER (PARTITION BY s.by0), 0),
+              0
             ),
             0.5
           ),
@@ -335,18 +343,32 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         WHEN missing <> 'wrong'
         THEN (
           SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM(s.support_upto + s.predicted_upto) OVER (PARTITION BY s.by0) - 2 * SUM(s.support_upto * s.predicted_upto) OVER (PARTITION BY s.by0) - SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM(s.distance) OVER (PARTITION BY s.by0)
-        ) * SUM((
-          s.tp + s.fn
-        ) * (
-          s.fn + s.tn
-        )) OVER (PARTITION BY s.by0) / NULLIF(
-          (
-            SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM(s.support_upto + s.predicted_upto) OVER (PARTITION BY s.by0) - 2 * SUM(s.support_upto * s.predicted_upto) OVER (PARTITION BY s.by0)
-          ) * SUM((
+        ) * COALESCE(
+          SUM((
             s.tp + s.fn
           ) * (
             s.fn + s.tn
-          )) OVER (PARTITION BY s.by0),
+          )) OVER (PARTITION BY s.by0) / NULLIF(SUM((
+            s.tp + s.fn
+          ) * (
+            s.fn + s.tn
+          )) OVER (PARTITION BY s.by0), 0),
+          0
+        ) / NULLIF(
+          (
+            SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM(s.support_upto + s.predicted_upto) OVER (PARTITION BY s.by0) - 2 * SUM(s.support_upto * s.predicted_upto) OVER (PARTITION BY s.by0)
+          ) * COALESCE(
+            SUM((
+              s.tp + s.fn
+            ) * (
+              s.fn + s.tn
+            )) OVER (PARTITION BY s.by0) / NULLIF(SUM((
+              s.tp + s.fn
+            ) * (
+              s.fn + s.tn
+            )) OVER (PARTITION BY s.by0), 0),
+            0
+          ),
           0
         )
       END AS m_kappa_linear,
@@ -364,11 +386,18 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
               s.tp + s.fp
             ) * CAST(s.place AS DOUBLE)) OVER (PARTITION BY s.by0)
           ) - SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM(s.distance_sq) OVER (PARTITION BY s.by0)
-        ) * SUM((
-          s.tp + s.fn
-        ) * (
-          s.fn + s.tn
-        )) OVER (PARTITION BY s.by0) / NULLIF(
+        ) * COALESCE(
+          SUM((
+            s.tp + s.fn
+          ) * (
+            s.fn + s.tn
+          )) OVER (PARTITION BY s.by0) / NULLIF(SUM((
+            s.tp + s.fn
+          ) * (
+            s.fn + s.tn
+          )) OVER (PARTITION BY s.by0), 0),
+          0
+        ) / NULLIF(
           (
             SUM(s.tp + s.fn) OVER (PARTITION BY s.by0) * SUM((
               s.tp + s.fn + (
@@ -381,11 +410,18 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
                 s.tp + s.fp
               ) * CAST(s.place AS DOUBLE)) OVER (PARTITION BY s.by0)
             )
-          ) * SUM((
-            s.tp + s.fn
-          ) * (
-            s.fn + s.tn
-          )) OVER (PARTITION BY s.by0),
+          ) * COALESCE(
+            SUM((
+              s.tp + s.fn
+            ) * (
+              s.fn + s.tn
+            )) OVER (PARTITION BY s.by0) / NULLIF(SUM((
+              s.tp + s.fn
+            ) * (
+              s.fn + s.tn
+            )) OVER (PARTITION BY s.by0), 0),
+            0
+          ),
           0
         )
       END AS m_kappa_quadratic

@@ -213,18 +213,26 @@ WITH ct_cells AS (
       0
     ) AS m_balanced_accuracy_adjusted,
     COALESCE(
-      SUM(s.tp * s.tn - s.fp * s.fn) OVER (PARTITION BY %4$s) / NULLIF(
+      COALESCE(
+        SUM(s.tp * s.tn - s.fp * s.fn) OVER (PARTITION BY %4$s) / NULLIF(SUM((
+          s.tp + s.fp
+        ) * (
+          s.fn + s.tn
+        )) OVER (PARTITION BY %4$s), 0),
+        0
+      ) / NULLIF(
         POWER(
-          (
+          COALESCE(
             SUM((
-              s.tp + s.fp
-            ) * (
-              s.fn + s.tn
-            )) OVER (PARTITION BY %4$s) * SUM((
               s.tp + s.fn
             ) * (
               s.fp + s.tn
-            )) OVER (PARTITION BY %4$s)
+            )) OVER (PARTITION BY %4$s) / NULLIF(SUM((
+              s.tp + s.fp
+            ) * (
+              s.fn + s.tn
+            )) OVER (PARTITION BY %4$s), 0),
+            0
           ),
           0.5
         ),
@@ -241,18 +249,32 @@ WITH ct_cells AS (
       WHEN $1 <> 'wrong'
       THEN (
         SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(s.support_upto + s.predicted_upto) OVER (PARTITION BY %4$s) - 2 * SUM(s.support_upto * s.predicted_upto) OVER (PARTITION BY %4$s) - SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(s.distance) OVER (PARTITION BY %4$s)
-      ) * SUM((
-        s.tp + s.fn
-      ) * (
-        s.fn + s.tn
-      )) OVER (PARTITION BY %4$s) / NULLIF(
-        (
-          SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(s.support_upto + s.predicted_upto) OVER (PARTITION BY %4$s) - 2 * SUM(s.support_upto * s.predicted_upto) OVER (PARTITION BY %4$s)
-        ) * SUM((
+      ) * COALESCE(
+        SUM((
           s.tp + s.fn
         ) * (
           s.fn + s.tn
-        )) OVER (PARTITION BY %4$s),
+        )) OVER (PARTITION BY %4$s) / NULLIF(SUM((
+          s.tp + s.fn
+        ) * (
+          s.fn + s.tn
+        )) OVER (PARTITION BY %4$s), 0),
+        0
+      ) / NULLIF(
+        (
+          SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(s.support_upto + s.predicted_upto) OVER (PARTITION BY %4$s) - 2 * SUM(s.support_upto * s.predicted_upto) OVER (PARTITION BY %4$s)
+        ) * COALESCE(
+          SUM((
+            s.tp + s.fn
+          ) * (
+            s.fn + s.tn
+          )) OVER (PARTITION BY %4$s) / NULLIF(SUM((
+            s.tp + s.fn
+          ) * (
+            s.fn + s.tn
+          )) OVER (PARTITION BY %4$s), 0),
+          0
+        ),
         0
       )
     END AS m_kappa_linear,
@@ -272,11 +294,18 @@ WITH ct_cells AS (
             s.tp + s.fp
           ) * CAST(s.place AS DOUBLE PRECISION)) OVER (PARTITION BY %4$s)
         ) - SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(s.distance_sq) OVER (PARTITION BY %4$s)
-      ) * SUM((
-        s.tp + s.fn
-      ) * (
-        s.fn + s.tn
-      )) OVER (PARTITION BY %4$s) / NULLIF(
+      ) * COALESCE(
+        SUM((
+          s.tp + s.fn
+        ) * (
+          s.fn + s.tn
+        )) OVER (PARTITION BY %4$s) / NULLIF(SUM((
+          s.tp + s.fn
+        ) * (
+          s.fn + s.tn
+        )) OVER (PARTITION BY %4$s), 0),
+        0
+      ) / NULLIF(
         (
           SUM(s.tp + s.fn) OVER (PARTITION BY %4$s) * SUM(
             (
@@ -291,11 +320,18 @@ WITH ct_cells AS (
               s.tp + s.fp
             ) * CAST(s.place AS DOUBLE PRECISION)) OVER (PARTITION BY %4$s)
           )
-        ) * SUM((
-          s.tp + s.fn
-        ) * (
-          s.fn + s.tn
-        )) OVER (PARTITION BY %4$s),
+        ) * COALESCE(
+          SUM((
+            s.tp + s.fn
+          ) * (
+            s.fn + s.tn
+          )) OVER (PARTITION BY %4$s) / NULLIF(SUM((
+            s.tp + s.fn
+          ) * (
+            s.fn + s.tn
+          )) OVER (PARTITION BY %4$s), 0),
+          0
+        ),
         0
       )
     END AS m_kappa_quadratic

@@ -1,19 +1,24 @@
 """The dbt package, run by dbt on DuckDB: the example project, with more models and tests added to it."""
 
+import itertools
 import json
+import math
 import os
 import shutil
 import subprocess
 
 import duckdb
+import numpy as np
 import polars as pl
 import pytest
 from conftest import ROOT
 from helpers import messy, same_table
+from test_periods_sql import ODD, ROWS, ZONES, expected
 from warehouses import needs_servers
 
 import crosstally as ct
 from crosstally.metrics import AVERAGES, METRICS
+from crosstally.sqlgen.periods import UNITS
 
 # Each day but the first has nothing to score under some option, or a figure that is no number.
 DAYS = pl.DataFrame(
@@ -40,6 +45,10 @@ GATES = {
         {"metric": "precision", "scope": "class", "missing": "wrong", "threshold": 0, "where": "y = 1"},
         {"unanswered"},
     ),
+    "named_key": (
+        {"by": {"day": "{{ crosstally.bins('w', [0.5]) }}"}, "where": "yhat is not null", "weight": "least(w, 1)"},
+        {"<0.5"},
+    ),
     "no_rows": ({"where": "false"}, {None}),
     "passing": ({"metric": "support", "threshold": 2, "where": "day = 'good'"}, set()),
 }
@@ -48,8 +57,29 @@ REFUSED = {
     "test_metric_at_least('days', 'y', 'yhat', 'fnr', 0.1)": "a lower fnr is better",
     "test_metric_at_least('days', 'y', 'yhat', 'f1', 0.1, scope='Macro')": "unknown scope Macro",
     "confusion_counts('days', 'y', 'yhat', missing='skip')": "unknown missing skip",
+    "period('ts', 'fortnight')": "unknown period fortnight",
+    "period('ts', 'day', '+05:30')": "unknown time zone +05:30",
+    "default__period_start('ts', 'day', none)": "write the period in your own SQL",
+    "sqlite__period_start('ts', 'day', 'Asia/Tokyo')": "knows no time zones",
+    "bins('age', [40, 18])": "rising numbers",
+    "bins('age', ['18'])": "rising numbers",
+}
+PERIODS = list(itertools.product(ROWS[0], UNITS, ZONES))
+AGES = {
+    -math.inf: "<18",
+    17.9: "<18",
+    18: "[18, 40)",
+    40: "[40, 65)",
+    65: ">=65",
+    math.inf: ">=65",
+    math.nan: None,
+    None: None,
 }
 MODELS = {
+    "periods": f"""{{{{ config(pre_hook="set TimeZone = '{ODD}'") }}}}
+        select {{% for key in {PERIODS} %}}{{{{ crosstally.period(*key) }}}} as p{{{{ loop.index }}}}, {{% endfor %}}
+        from 'times.parquet'""",
+    "ranges": "select {{ crosstally.bins('age', [18, 40, 65]) }} from 'ages.parquet'",
     "days": "select * from 'days.parquet'",
     "messy": "select * from 'messy.parquet'",
     "everything": f"{{{{ crosstally.classification_report(ref('messy'), {EVERYTHING}, missing='drop') }}}}",
@@ -98,6 +128,9 @@ def project(tmp_path_factory):
     folder = root / "examples" / "dbt"
     DAYS.write_parquet(folder / "days.parquet")
     messy().write_parquet(folder / "messy.parquet")
+    times = pl.DataFrame(ROWS).with_columns(pl.col("naive").dt.replace_time_zone(None))
+    times.write_parquet(folder / "times.parquet")
+    pl.DataFrame({"age": pl.Series(list(AGES), dtype=pl.Float64)}).write_parquet(folder / "ages.parquet")
     (folder / "macros").mkdir()
     (folder / "macros" / "dispatch.sql").write_text(DISPATCH)
     for name, sql in MODELS.items():
@@ -137,9 +170,9 @@ def test_bad_arguments_are_refused(project):
 @pytest.mark.parametrize("model", ["everything", "standard"])
 def test_every_metric(project, model):
     options = {"metrics": METRICS, "averages": AVERAGES, "missing": "drop", "sample_weight": "w"}
-    expected = ct.classification_report(messy(), "y", "yhat", by=["region", "fold"], **options)
+    theirs = ct.classification_report(messy(), "y", "yhat", by=["region", "fold"], **options)
     order = ["region", "fold", "scope", "label"]
-    same_table(project.read(f"FROM {model}").sort(order), expected.sort(order))
+    same_table(project.read(f"FROM {model}").sort(order), theirs.sort(order))
     assert ("TYPEOF" in project.results[model]["compiled_code"]) == (model != "standard")
 
 
@@ -149,8 +182,25 @@ def test_standard_sql_refuses_a_null_label(project):
 
 def test_where_and_named_keys(project):
     rows = messy().filter((pl.col("w") > 1) | (pl.col("flag") == 1)).with_columns(odd=pl.col("fold") % 2)
-    expected = ct.confusion_counts(rows, "y", "yhat", by=["region", "odd"], missing="wrong")
-    same_table(project.read("FROM chosen ORDER BY ALL"), expected)
+    theirs = ct.confusion_counts(rows, "y", "yhat", by=["region", "odd"], missing="wrong")
+    same_table(project.read("FROM chosen ORDER BY ALL"), theirs)
+
+
+def test_periods(project):
+    for (column, unit, zone), ours in zip(PERIODS, project.read("FROM periods"), strict=True):
+        assert ours.to_list() == [expected(row[column], unit, zone) for row in ROWS], (column, unit, zone)
+
+
+def test_bins(project):
+    assert project.read("FROM ranges").to_series().to_list() == list(AGES.values())
+
+
+def test_periods_and_bins_as_keys(project, digits):
+    week = pl.col("day").str.to_date().dt.truncate("1w")
+    ranges = np.array(["<0.1", "[0.1, 0.9)", ">=0.9"])[np.digitize(digits["p_eight"], [0.1, 0.9])]
+    rows = digits.with_columns(week=week, p_eight=ranges)
+    report = ct.classification_report(rows, "y", "yhat", by=["week", "p_eight"])
+    same_table(project.read("FROM weekly_report ORDER BY ALL"), report)
 
 
 def test_a_second_run(project, digits):

@@ -14,3 +14,11 @@
 {% macro _averages() -%}
 {{ return(['macro', 'weighted', 'micro']) }}
 {%- endmacro %}
+
+{% macro _units() -%}
+{{ return(['hour', 'day', 'week', 'month', 'quarter', 'year']) }}
+{%- endmacro %}
+
+{% macro _zone_links() -%}
+{{ return({'CET': 'Europe/Brussels', 'MET': 'Europe/Brussels', 'EET': 'Europe/Athens', 'WET': 'Europe/Lisbon'}) }}
+{%- endmacro %}
