@@ -369,10 +369,10 @@ def test_a_closed_pipe_ends_quietly():
 def test_progress_on_a_terminal_and_ctrl_c(tmp_path, source):
     endless = "WITH RECURSIVE r(y) AS (SELECT 1 UNION ALL SELECT 1 FROM r) SELECT y FROM r"
     if source == "files":
-        pl.select(y=pl.int_range(20_000_000) % 7).write_parquet(tmp_path / "rows")
+        pl.select(y=pl.repeat(1, 50_000_000, dtype=pl.Int8)).write_parquet(tmp_path / "rows", row_group_size=2**22)
         (tmp_path / "many").mkdir()
-        for number in range(2000):
-            (tmp_path / "many" / f"{number}.parquet").symlink_to(tmp_path / "rows")
+        for number in range(1000):
+            shutil.copy(tmp_path / "rows", tmp_path / "many" / f"{number}.parquet")
     else:
         {"sqlite": sqlite3, "duckdb": duckdb}[source].connect(tmp_path / "w.db").close()
     arguments = ["many"] if source == "files" else [endless, "--db", f"{source}:///w.db"]

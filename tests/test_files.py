@@ -2,6 +2,7 @@
 
 import datetime
 import gzip
+import os
 import random
 import zipfile
 
@@ -12,6 +13,11 @@ import pytest
 from helpers import close, messy, same_table
 
 import crosstally as ct
+from crosstally import progress
+from crosstally.engines.batches import Counter
+from crosstally.options import Options
+from crosstally.request import Request
+from crosstally.sources.files import Files, csv_text, delimited, ndjson, parquet, row_groups
 
 CLEAN = "id,y,yhat,note\n1,1,1,a\n2,0,1,b\n3,0,0,c\n4,1,1,d\n"
 CELLS = [(0, 0, 1), (0, 1, 1), (1, 1, 2)]
@@ -322,9 +328,310 @@ def test_a_folder_never_skips_what_might_be_rows(tmp_path, saved):
     assert cells(tmp_path)[0] == (0, 0, 3)
     saved(CLEAN, "_old/rows.md")
     assert cells(f"{tmp_path}/_old/*.md") == CELLS
-    saved("{}", "_delta_log/0.json")
-    with pytest.raises(ct.CrosstallyError, match="include deleted rows"):
+
+
+@pytest.mark.parametrize("pattern", ["", "/*", "/**"])
+def test_an_underscore_hides_markers_but_not_rows(pattern, tmp_path, saved):
+    frame = pl.DataFrame({"y": [1], "yhat": [1]})
+    names = {
+        frame.write_ipc: ["_a.arrow", "_b.FEATHER", "_c.ipc"],
+        frame.write_ipc_stream: ["_d.arrows"],
+        frame.write_ndjson: ["_e.json", "_f.jsonl"],
+        frame.write_parquet: ["_g.pq", "_h.parquet"],
+        frame.write_csv: ["_i.csv", "_j.txt", "_metadata.csv"],
+    }
+    for write, files in names.items():
+        for name in files:
+            write(tmp_path / name)
+    markers = ["_SUCCESS", "_metadata", "_common_metadata", "_committed_12", "_started_12", "_SUCCESS.json"]
+    for name in (*markers, "_manifest.json", "_temporary/0/a.csv", "_k.csv.tmp"):
+        saved(CLEAN, name)
+    assert cells(f"{tmp_path}{pattern}") == [(1, 1, 11)]
+
+
+def refused_by_every_way_in(data, tmp_path, kind):
+    """`data` holds partition folders."""
+    part = next(data.glob("*/*.parquet"))
+    (link := tmp_path / "link.parquet").symlink_to(part)
+    (shortcut := tmp_path / "shortcut").symlink_to(part.parent)
+    for source in (tmp_path, data, f"{data}/**/*.parquet", f"{data}/*/*", part.parent, part, [part], link, shortcut):
+        with pytest.raises(ct.CrosstallyError, match=f"{kind}.*include deleted rows"):
+            cells(source)
+
+
+PARTITIONED = pa.table({"y": [1, 0, 1], "yhat": [1, 1, 0], "day": ["a", "a", "b"]})
+
+
+def test_a_delta_table_with_deleted_rows(tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    deltalake.write_deltalake(root := tmp_path / "table", PARTITIONED, partition_by="day")
+    deltalake.DeltaTable(root).delete("y = 0")
+    refused_by_every_way_in(root, tmp_path, "Delta")
+    assert cells(pl.scan_delta(str(root)).collect()) == [(1, 0, 1), (1, 1, 1)]  # as the message advises
+
+
+def test_an_iceberg_table_with_deleted_rows(tmp_path):
+    catalogs = pytest.importorskip("pyiceberg.catalog.sql")
+    catalog = catalogs.SqlCatalog("lake", uri="sqlite://", warehouse=tmp_path.as_uri())
+    catalog.create_namespace("space")
+    table = catalog.create_table("space.rows", PARTITIONED.schema)
+    with table.update_spec() as spec:
+        spec.add_identity("day")
+    table.append(PARTITIONED)
+    table.delete("y = 0")
+    refused_by_every_way_in(next(tmp_path.glob("*/rows/data")), tmp_path, "Iceberg")
+
+
+def test_a_hudi_table_and_folders_that_only_look_versioned(tmp_path, saved, monkeypatch):
+    path = saved(CLEAN, "table/day=a/rows.csv")
+    pl.read_csv(path).write_parquet(part := path.with_suffix(".parquet"))
+    saved("{}", "table/metadata/columns.json")
+    assert cells(part) == CELLS
+    saved("hoodie.table.name=rows", "table/.hoodie/hoodie.properties")
+    refused_by_every_way_in(tmp_path / "table", tmp_path, "Hudi")
+    assert cells(path) == CELLS  # no such table keeps its rows in text
+    monkeypatch.chdir(part.parent)
+    with pytest.raises(ct.CrosstallyError, match="Hudi"):
+        cells(part.name)
+
+
+def test_a_file_reached_twice_counts_once(tmp_path, saved):
+    path = saved(CLEAN, "day=2/a.csv")
+    (tmp_path / "day=2" / "soft.csv").symlink_to(path)
+    (tmp_path / "day=2" / "up").symlink_to(tmp_path)
+    (tmp_path / "day=2" / "up again").symlink_to(tmp_path)
+    (tmp_path / "day=1").symlink_to(path.parent)
+    (tmp_path / "a.csv").hardlink_to(path)
+    for source in (tmp_path, [path, path], [f"{tmp_path}/*/a*", f"{tmp_path}/*/*.csv"], [tmp_path / "a.csv", path]):
+        assert cells(source, by="day") == [(2, *cell) for cell in CELLS]
+    assert cells([path, saved(CLEAN, "copy.csv")]) == [(y, yhat, 2 * rows) for y, yhat, rows in CELLS]
+
+
+def test_one_file_in_two_partitions_is_ambiguous(tmp_path, saved):
+    (tmp_path / "day=2").mkdir()
+    (tmp_path / "day=2" / "a.csv").hardlink_to(saved(CLEAN, "day=1/a.csv"))
+    with pytest.raises(ct.CrosstallyError, match=r"day=1.*day=2.*one file in two partitions"):
         cells(tmp_path)
+
+
+def test_a_link_to_nothing(tmp_path, saved):
+    saved(CLEAN)
+    (tmp_path / "gone.csv").symlink_to(tmp_path / "nowhere")
+    with pytest.raises(ct.CrosstallyError, match=r"Cannot read.*gone\.csv"):
+        cells(tmp_path)
+
+
+@pytest.fixture
+def in_small_parts(monkeypatch):
+    monkeypatch.setattr("crosstally.parallel._MAX_WORKERS", 1)
+    monkeypatch.setattr("crosstally.sources.streams.BATCH_ROWS", 100)
+    monkeypatch.setattr(csv_text, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(ndjson, "_BLOCK_BYTES", 500)
+    monkeypatch.setattr(row_groups, "_PIECE_ROWS", 100)
+
+
+IN_PARTS = {
+    "rows.parquet": lambda table, path: pq.write_table(table, path, row_group_size=100),
+    "rows.csv": lambda table, path: pl.DataFrame(table).write_csv(path),
+    "rows.ndjson": lambda table, path: pl.DataFrame(table).write_ndjson(path),
+    "rows.arrow": lambda table, path: pl.DataFrame(table).write_ipc(path, record_batch_size=100),
+    "rows.arrows": lambda table, path: pl.DataFrame(table).write_ipc_stream(path),
+}
+
+
+def version(label, rows=2000):
+    return pa.table({"y": [label] * rows, "yhat": [label] * rows})
+
+
+def cells_despite(change, source):
+    """`change` is called once the first batch has been counted."""
+    pending = [change]
+    token = progress.listener.set(lambda rows: pending and pending.pop()())
+    try:
+        return cells(source)
+    finally:
+        progress.listener.reset(token)
+        assert not pending
+
+
+@pytest.mark.usefixtures("in_small_parts")
+@pytest.mark.parametrize("name", IN_PARTS)
+def test_a_file_renamed_over_during_a_read_gives_the_old_version(name, tmp_path):
+    IN_PARTS[name](version("a"), path := tmp_path / name)
+    IN_PARTS[name](version("b"), newer := tmp_path / "newer")
+    assert cells_despite(lambda: newer.replace(path), path) == [("a", "a", 2000)]
+
+
+@pytest.mark.usefixtures("in_small_parts")
+@pytest.mark.parametrize("rows", [10, 2000, 3000])
+@pytest.mark.parametrize("name", IN_PARTS)
+def test_a_file_overwritten_during_a_read_is_refused(name, rows, tmp_path):
+    IN_PARTS[name](version("a"), path := tmp_path / name)
+    IN_PARTS[name](version("b", rows), newer := tmp_path / "newer")
+    os.utime(path, (0, 0))  # or both writes might fall in one tick of the clock
+    with pytest.raises(ct.CrosstallyError, match=f"{name}' changed while it was being read"):
+        cells_despite(lambda: path.write_bytes(newer.read_bytes()), path)
+
+
+def test_a_file_replaced_before_a_library_opens_it_by_path(tmp_path, monkeypatch):
+    def replacing(module, function, path, write):
+        original = getattr(module, function)
+
+        def replaced_first(*arguments):
+            write(version("b"), tmp_path / "newer")
+            (tmp_path / "newer").replace(path)
+            return original(*arguments)
+
+        write(version("a"), path)
+        monkeypatch.setattr(module, function, replaced_first)
+        return path
+
+    monkeypatch.setattr(ndjson, "LARGE_BYTES", 0)
+    assert cells(replacing(ndjson, "_counted_by_duckdb", tmp_path / "a.json", IN_PARTS["rows.ndjson"])) == [
+        ("a", "a", 2000)
+    ]
+    monkeypatch.setattr(parquet, "_suits_arrow", lambda *_: False)
+    with pytest.raises(ct.CrosstallyError, match="changed while"):
+        cells(replacing(parquet, "_PolarsScan", tmp_path / "a.parquet", pq.write_table))
+
+
+@pytest.mark.parametrize("others", [0, 40])
+@pytest.mark.parametrize("claimed", [0, 2, 10])
+@pytest.mark.parametrize("label", [1, "a", datetime.date(2026, 1, 2), 2**100], ids=repr)
+def test_a_parquet_footer_that_miscounts_loses_no_rows(label, claimed, others, tmp_path):
+    for number in range(others + 1):
+        pl.DataFrame({"y": [label] * 5, "yhat": [label] * 5}).write_parquet(tmp_path / f"{number:02}.parquet")
+    content = (path := tmp_path / f"{others // 2:02}.parquet").read_bytes()
+    # In Thrift, the count as a zigzag integer, and then the list of one row group.
+    head, found, tail = content.rpartition(b"\x16\x0a\x19\x1c")
+    assert found
+    path.write_bytes(head + bytes([0x16, 2 * claimed, 0x19, 0x1C]) + tail)
+    if others and claimed:
+        assert ct.accuracy_score(tmp_path, "y", "yhat", False) == 5 * (others + 1)
+    else:
+        with pytest.raises(ct.CrosstallyError, match=f"{path.name}.*rows that its footer counts"):
+            cells(tmp_path)
+
+
+@pytest.mark.parametrize("copies", [1, 40])
+def test_parquet_files_with_no_rows_among_others(copies, tmp_path):
+    for number in range(3 * copies):
+        pq.write_table(version("a", 5).slice(0, number % 3 * 5), tmp_path / f"{number}.parquet")
+    assert cells(tmp_path) == [("a", "a", 10 * copies)]
+    with pytest.raises(ct.NoRowsError):
+        ct.accuracy_score(tmp_path / "0.parquet", "y", "yhat")
+
+
+@pytest.mark.parametrize("copies", [1, 40])
+@pytest.mark.parametrize("kind", ["parquet", "arrow"])
+def test_a_zone_that_is_an_offset(kind, copies, tmp_path, capfd):
+    times = pa.array([0, 0, 1], pa.timestamp("ms", "+05:30"))
+    table = pa.table({"y": [1, 0, 1], "yhat": [1, 0, 0], "day": [datetime.date(2026, 1, 2)] * 3, "at": times})
+    for number in range(copies):
+        if kind == "parquet":
+            pq.write_table(table, tmp_path / f"{number}.parquet")
+        else:
+            with pa.ipc.new_file(tmp_path / f"{number}.arrow", table.schema) as writer:
+                writer.write_table(table)
+    assert [row[1:] for row in cells(tmp_path, by="day")] == [(0, 0, copies), (1, 0, copies), (1, 1, copies)]
+    instants = [row[0].timestamp() for row in cells(tmp_path, by="at")]
+    assert instants == [0, 0, 0.001]
+    assert capfd.readouterr().err == ""
+
+
+def test_each_format_is_a_set_of_parts(tmp_path, saved):
+    pl.read_csv(saved(CLEAN)).write_parquet(tmp_path / "rows.parquet")
+    saved(CLEAN, "rows2.csv")
+    request = Request(names := {"actual": "y", "predicted": "yhat"}, names, Options())
+    counted = [Counter(request).count(parts) for parts in Files([tmp_path]).part_sets(request)]
+    assert [(found.spelled, found.frame["rows"].sum()) for found in counted] == [(True, 8), (False, 4)]
+
+
+@pytest.fixture
+def results_of(monkeypatch):
+    """Record what a function returns, to prove which path a read took."""
+
+    def spy(owner, name):
+        original, results = getattr(owner, name), []
+
+        def recording(*arguments):
+            results.append(result := original(*arguments))
+            return result
+
+        monkeypatch.setattr(owner, name, recording)
+        return results
+
+    return spy
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_duckdb_counts_json_as_polars_does(seed, tmp_path, monkeypatch, results_of):
+    messy(seed=seed).write_ndjson(path := tmp_path / "rows.ndjson")
+    counted = results_of(ndjson, "_counted_by_duckdb")
+    monkeypatch.setattr(ndjson, "_BLOCK_BYTES", 999)
+    plain = ct.tally(path, "y", "yhat", by=["fold", "flag", "y"])
+    monkeypatch.setattr(ndjson, "LARGE_BYTES", 0)
+    assert ct.tally(path, "y", "yhat", by=["fold", "flag", "y"]) == plain
+    ct.tally(path, "y", "yhat", sample_weight="w")
+    assert [result is not None for result in counted] == [False, True, False]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("columns", "by_arrow"), [(("y", "yhat"), True), (("flag", "fold"), False)])
+def test_the_two_parquet_readers_agree(columns, by_arrow, seed, tmp_path, monkeypatch, results_of):
+    (frame := messy(seed=seed)).write_parquet(path := tmp_path / "rows.parquet", row_group_size=99)
+    monkeypatch.setattr(parquet, "BATCH_ROWS", 10)
+    scans = results_of(parquet, "_PolarsScan")
+    chosen = ct.tally(path, *columns)
+    assert len(scans) == (not by_arrow)
+    monkeypatch.setattr(parquet, "_suits_arrow", lambda *_: not by_arrow)
+    assert ct.tally(path, *columns) == chosen == ct.tally(frame, *columns)
+    assert len(scans) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_run_of_small_parquet_files_equals_reading_each(seed, tmp_path, monkeypatch, results_of):
+    for number, part in enumerate(messy(seed=seed).head(320).iter_slices(8)):
+        (folder := tmp_path / f"day={number % 3}").mkdir(exist_ok=True)
+        part.write_parquet(folder / f"{number}.parquet")
+    runs, alone = results_of(parquet._PolarsScan, "batch"), results_of(row_groups, "read")
+    together = ct.tally(tmp_path, "y", "yhat", by=["day", "fold"], sample_weight="w")
+    assert (len(runs), len(alone)) == (1, 0)
+    monkeypatch.setattr(parquet, "MOST_ROWS", 100)  # so the run proves too large
+    same_table(ct.tally(tmp_path, "y", "yhat", by=["day", "fold"], sample_weight="w").to_polars(), together.to_polars())
+    assert (len(runs), len(alone)) == (1, 40)
+
+
+def test_a_saved_tally_is_refused_within_a_run_of_parquet_files(tmp_path):
+    for number in range(40):
+        pl.DataFrame({"actual": ["a"], "predicted": ["a"]}).write_parquet(tmp_path / f"{number}.parquet")
+    ct.tally(["a"], ["a"]).save(tmp_path / "total.parquet")
+    with pytest.raises(ct.CrosstallyError, match="is a saved tally"):
+        ct.accuracy_score(tmp_path, "actual", "predicted")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_row_groups_counted_alone_equal_their_rows(seed, tmp_path, monkeypatch, results_of):
+    messy(seed=seed).drop_nulls().write_parquet(path := tmp_path / "rows.parquet", row_group_size=100)
+    monkeypatch.setattr(row_groups, "_ROWS_A_CELL", 1)
+    pieces = results_of(row_groups, "_counted")
+    plain = ct.tally(path, "y", "yhat", engine="polars")
+    assert not pieces
+    assert ct.tally(path, "y", "yhat") == plain
+    assert "counts" in pieces[0].schema.names
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("labels", ["01", "0123456789", "ab~Z", ["a", "é"], ["ab", ""]], ids=str)
+def test_one_byte_csv_labels_are_their_own_codes(labels, seed, saved, monkeypatch, results_of):
+    draw = random.Random(seed)
+    path = saved("id,y,yhat\n" + "".join(f"1,{draw.choice(labels)},{draw.choice(labels)}\n" for _ in range(1500)))
+    columns = results_of(delimited, "_column")
+    coded = ct.tally(path, "y", "yhat")
+    assert [column.dictionary is delimited._ASCII for column in columns] == [isinstance(labels, str)] * 2
+    monkeypatch.setattr(delimited, "FEW_ROWS", 1500)
+    assert ct.tally(path, "y", "yhat") == coded
+    assert columns[-1].dictionary is None
 
 
 @pytest.mark.parametrize("name", [name for name in WRITERS if name.lower().endswith("parquet")])
@@ -371,6 +678,19 @@ def test_csv_cut_into_blocks_anywhere(seed, saved, monkeypatch):
     end = draw.choice(["\n", "\r\n", "\r"])
     path = saved(end.join(["id,y,note,yhat", *lines]) + end * draw.randrange(2))
     assert ct.tally(path, "y", "yhat") == ct.tally(*zip(*rows, strict=True))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_csv_cut_at_line_ends_equals_the_strict_reading(seed, saved, monkeypatch, results_of):
+    draw = random.Random(seed)
+    path = saved("y,note,yhat\n" + "".join(f"{n % 3},{draw.choice(NOTES)},{draw.randrange(3)}\n" for n in range(500)))
+    monkeypatch.setattr(csv_text, "BLOCK_BYTES", 300)
+    strict, parts = results_of(csv_text, "strict_blocks"), results_of(delimited, "_batch")
+    cut = ct.tally(path, "y", "yhat")
+    assert (len(strict), len(parts) > 20) == (0, True)
+    monkeypatch.setattr(csv_text, "_regular_end", lambda *_, is_last: 0)
+    assert ct.tally(path, "y", "yhat") == cut
+    assert len(strict) == 1
 
 
 def test_many_batches_of_parquet(tmp_path):

@@ -24,9 +24,9 @@ def at_least_one(items: Iterable[T], empty: Callable[[], T]) -> Iterator[T]:
     yield from items
 
 
-def stream(plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+def stream(plan: pl.LazyFrame, rows: int = BATCH_ROWS) -> Iterator[pl.DataFrame]:
     """A plan's rows in batches, of which there is at least one."""
-    frames = plan.collect_batches(chunk_size=BATCH_ROWS, maintain_order=False, engine="streaming")
+    frames = plan.collect_batches(chunk_size=rows, maintain_order=False, engine="streaming")
     yield from at_least_one(frames, lambda: pl.DataFrame(schema=plan.collect_schema()))
 
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import importlib
-import itertools
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from pathlib import Path
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -18,14 +17,9 @@ from crosstally.merging import added
 from crosstally.parallel import workers
 from crosstally.request import Request
 from crosstally.sources.base import LocalSource
-from crosstally.sources.files.paths import PathLike, expand
-from crosstally.sources.files.wanted import Wanted, folder_key, unreadable
+from crosstally.sources.files.open_file import OpenFile, explaining_faults, folder_column
+from crosstally.sources.files.paths import FORMATS, File, PathLike, find_files
 
-_BY_SUFFIX = {
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "ipc"),
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "ndjson"),
-}
 # For standard input, and for the parts that warehouses write with no extension.
 _BY_START = {b"PAR1": "parquet", b"ARROW1": "ipc", b"\xff\xff\xff\xff": "ipc", b'{"': "ndjson"}
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -33,31 +27,29 @@ _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 class Files(LocalSource):
     def __init__(self, sources: Iterable[PathLike]) -> None:
-        self.paths = expand(sources)
+        self._files = find_files(sources)
 
     def count(self, request: Request) -> Cells:
-        # Formats are counted apart, so that text is typed before it meets another format's labels.
-        counted = [Counter(request).count(_parts(kind, paths, request)) for kind, paths in self._formats()]
+        counted = [Counter(request).count(parts) for parts in self.part_sets(request)]
         return counted[0] if len(counted) == 1 else added(counted)
 
     def parts(self, request: Request) -> Iterable[Part]:
-        return (part for kind, paths in self._formats() for part in _parts(kind, paths, request))
+        return chain.from_iterable(self.part_sets(request))
 
-    def _formats(self) -> Iterable[tuple[str, list[Path]]]:
-        formats: dict[str, list[Path]] = {}
-        for path in self.paths:
-            formats.setdefault(_format(path), []).append(path)
-        return formats.items()
+    def part_sets(self, request: Request) -> Iterable[Iterable[Part]]:
+        """Each format's parts. They are counted apart, so that text is typed before it meets another's labels."""
+        formats: dict[str, list[File]] = {}
+        for file in self._files:
+            formats.setdefault(_format(file), []).append(file)
+        return [_parts(kind, files, request) for kind, files in formats.items()]
 
 
-def _format(path: Path) -> str:
-    if kind := _BY_SUFFIX.get((path.with_suffix("") if path.suffix.lower() == ".gz" else path).suffix.lower()):
+def _format(file: File) -> str:
+    path = file.path
+    if kind := FORMATS.get((path.with_suffix("") if path.suffix.lower() == ".gz" else path).suffix.lower()):
         return kind
-    try:
-        with path.open("rb") as file:
-            start = file.read(8)
-    except OSError as error:
-        raise unreadable(path, error) from None
+    with explaining_faults(file), file.open() as handle:
+        start = handle.read(8)
     if start.startswith(_WORKBOOK_STARTS):
         raise CrosstallyError(
             f"{str(path)!r} is a spreadsheet workbook or a zip archive. Save the sheet as CSV, or unzip it."
@@ -65,28 +57,29 @@ def _format(path: Path) -> str:
     return next((kind for magic, kind in _BY_START.items() if start.startswith(magic)), "delimited")
 
 
-def _parts(kind: str, paths: list[Path], request: Request) -> Iterator[Part]:
-    files = [Wanted.of(path, request) for path in paths]
+def _parts(kind: str, files: list[File], request: Request) -> Iterable[Part]:
     reader = importlib.import_module(f"{__name__}.{kind}")
-    alone = partial(_file_parts, reader.read)
+    read_one = partial(_file_parts, reader.read, request)
     if len(files) < 4 * workers():
-        return itertools.chain.from_iterable(map(alone, files))
+        return chain.from_iterable(map(read_one, files))
     if kind == "parquet":
-        return iter(reader.read_many(files, alone))
+        return chain(reader.read_in_runs(files, request, read_one))
     # There are enough to give each worker whole files, opening included.
-    return (itertools.chain.from_iterable(alone(file)) for file in files)
+    return (chain.from_iterable(read_one(file)) for file in files)
 
 
-def _file_parts(read: Callable[[Wanted], Iterator[Part]], file: Wanted) -> Iterator[Part]:
-    def completed(part: Part) -> Part:
-        with file.explained():
+def _file_parts(read: Callable[[OpenFile], Iterator[Part]], request: Request, found: File) -> Iterator[Part]:
+    file = OpenFile(found, request)
+
+    def with_folder_columns(part: Part) -> Part:
+        with file.reading():
             for batch in part:
                 rows = len(next(iter(batch.values())).values)
                 yield {
-                    role: folder_key([file.optional[name]], pl.Series(np.zeros(rows, np.uint8)))
+                    role: folder_column([file.folder_values[name]], pl.Series(np.zeros(rows, np.uint8)))
                     for role, name in file.columns.items()
                     if role not in batch
                 } | dict(batch)
 
-    with file.explained():
-        yield from map(completed, read(file))
+    with file.reading():
+        yield from map(with_folder_columns, read(file))

@@ -8,7 +8,6 @@ import io
 import itertools
 import re
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,56 +15,52 @@ import pyarrow as pa
 
 from crosstally.errors import CrosstallyError, plural
 from crosstally.sources.files.header import Header
-from crosstally.sources.files.wanted import Wanted
+from crosstally.sources.files.open_file import OpenFile
 
 BLOCK_BYTES = 1 << 22
 _SMALLEST_BLOCK = 1 << 18
-_GZIP_MAGIC = b"\x1f\x8b"
 _QUOTE = b'"'
 
 
-@contextmanager
-def opened(wanted: Wanted) -> Iterator[Any]:
-    """The file's text as UTF-8 bytes."""
-    encoding = wanted.request.options.encoding
+def utf8_stream(file: OpenFile) -> Any:
+    encoding = file.request.options.encoding
     try:
         codec = codecs.lookup(encoding).name
         " ".encode(codec)  # some codecs, such as hex, are not for text
     except LookupError:
         raise CrosstallyError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252, latin-1 or utf-16.") from None
-    with wanted.path.open("rb") as file:
-        compression = "gzip" if file.read(2) == _GZIP_MAGIC else None
-    with pa.input_stream(str(wanted.path), compression) as stream:
-        yield stream if codec == "utf-8" else pa.transcoding_input_stream(stream, codec, "utf-8")
+    return file.stream() if codec == "utf-8" else pa.transcoding_input_stream(file.stream(), codec, "utf-8")
 
 
-def blocks(wanted: Wanted, header: Header) -> Iterator[bytes | memoryview]:
+def blocks(file: OpenFile, header: Header) -> Iterator[bytes | memoryview]:
     """The bytes after the header. Where quotes leave the ends of records in doubt, a strict reading finds them."""
-    done = yield from _regular_blocks(wanted, header)
+    done = yield from _regular_blocks(file, header)
     if done is not None:
-        for block in strict_blocks(wanted, header):
+        for block in strict_blocks(file, header):
             if done < len(block):
                 yield block[done:]
             done = max(done - len(block), 0)
 
 
-def _regular_blocks(wanted: Wanted, header: Header) -> Generator[memoryview, None, int | None]:
+def _regular_blocks(file: OpenFile, header: Header) -> Generator[memoryview, None, int | None]:
     """Returns how many bytes it gave, unless that was all of them."""
     # A small file still makes a block for each of a few workers.
-    size = min(max(wanted.path.stat().st_size // 4 + 1, _SMALLEST_BLOCK), BLOCK_BYTES)
-    with opened(wanted) as stream:
+    size = min(max(file.version.size // 4 + 1, _SMALLEST_BLOCK), BLOCK_BYTES)
+    with utf8_stream(file) as stream:
         stream.read(header.size)
         done, rest = 0, b""
-        while block := rest + (fresh := stream.read(size)):
-            end = _regular_end(block, header.separator, is_last=len(fresh) < size)
-            if not end:
-                return done
+        while True:
+            block = bytearray(len(rest) + size)  # filled in place, since joining would copy it
+            block[: len(rest)] = rest
+            fresh = stream.readinto(memoryview(block)[len(rest) :])
+            del block[len(rest) + fresh :]
+            if not (end := _regular_end(block, header.separator, is_last=fresh < size)):
+                return done if block else None
             yield memoryview(block)[:end]
-            done, rest = done + end, block[end:]
-    return None
+            done, rest = done + end, bytes(block[end:])
 
 
-def _regular_end(block: bytes, separator: str, *, is_last: bool) -> int:
+def _regular_end(block: bytearray, separator: str, *, is_last: bool) -> int:
     """Where the block's last whole record ends. Zero if a quote stands anywhere but around a field, or doubled."""
     end = len(block) if is_last else block.rfind(b"\n") + 1
     if _QUOTE not in block:
@@ -82,7 +77,7 @@ def _regular_end(block: bytes, separator: str, *, is_last: bool) -> int:
     return end if len(before) == len(after) and may_touch.take(before).all() and may_touch.take(after).all() else 0
 
 
-def strict_blocks(wanted: Wanted, header: Header) -> Iterator[bytes]:
+def strict_blocks(file: OpenFile, header: Header) -> Iterator[bytes]:
     """Read the file slowly and strictly, and raise at its first fault."""
     csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
     held: list[str] = []
@@ -96,7 +91,7 @@ def strict_blocks(wanted: Wanted, header: Header) -> Iterator[bytes]:
             size += len(text)
             yield text
 
-    with opened(wanted) as stream:
+    with utf8_stream(file) as stream:
         lines = io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline="")
         reader = csv.reader(holding(lines), delimiter=header.separator)
         try:
@@ -105,7 +100,7 @@ def strict_blocks(wanted: Wanted, header: Header) -> Iterator[bytes]:
                     _require_closed(held[-span:], header.separator)
                 if len(row) != len(header.fields) and "".join(row).strip():
                     raise CrosstallyError(
-                        f"Line {line} of {wanted.where} has {plural(len(row), 'field')}, but the header has "
+                        f"Line {line} of {file.quoted_name} has {plural(len(row), 'field')}, but the header has "
                         f"{len(header.fields)}. Correct or remove the line, and put quotes around any field "
                         f"that holds {header.separator!r}."
                     )
@@ -115,7 +110,7 @@ def strict_blocks(wanted: Wanted, header: Header) -> Iterator[bytes]:
                     held[:], size = [], 0
         except csv.Error:
             raise CrosstallyError(
-                f"Line {line} of {wanted.where} opens a quote that is not closed at the end of its field, or has a "
+                f"Line {line} of {file.quoted_name} opens a quote that is not closed at the end of its field, or has a "
                 'field of megabytes. Close it, and write a quote inside a field as "".'
             ) from None
     yield "".join(held).encode(errors="surrogateescape")

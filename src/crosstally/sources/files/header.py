@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from crosstally.errors import CrosstallyError, unknown
-from crosstally.sources.files.wanted import Wanted
+from crosstally.sources.files.open_file import OpenFile
 
 HEAD_BYTES = 1 << 18
 _SEPARATORS = ",;\t|"
@@ -29,32 +29,32 @@ class Header:
     size: int  # their bytes
 
 
-def find_header(head: bytes, wanted: Wanted) -> Header:
+def find_header(head: bytes, file: OpenFile) -> Header:
     """`head` is the start of the file, as UTF-8."""
     text = head.decode(errors="surrogateescape")
     lines = io.StringIO(text.removeprefix(_BOM), newline="").readlines()
-    required = {_folded(name) for name in wanted.columns.values() if name not in wanted.optional}
+    required = {_folded(name) for name in file.columns.values() if name not in file.folder_values}
     closest: list[str] = []
     closeness = (0, 0)
     for separator, fields, end in _records(lines):
         found = required & set(map(_folded, fields))
         if found == required:
             size = len(("".join([_BOM] * text.startswith(_BOM) + lines[:end])).encode(errors="surrogateescape"))
-            return Header(separator, fields, _places(fields, wanted), end, size)
+            return Header(separator, fields, _places(fields, file), end, size)
         if (len(found), len(fields)) > closeness:
             closest, closeness = fields, (len(found), len(fields))
     if re.search("[\0\udc80-\udcff]", text[:-4]):
-        raise encoding_error(wanted)
+        raise encoding_error(file)
     if not text.strip(_BOM).strip():
-        raise CrosstallyError(f"{wanted.where} is empty. It needs a header line that names the columns.")
+        raise CrosstallyError(f"{file.quoted_name} is empty. It needs a header line that names the columns.")
     absent = required - set(map(_folded, closest))
-    name = next(name for name in wanted.columns.values() if _folded(name) in absent)
-    raise unknown("column", name, [field.strip() for field in closest], f"the header of {wanted.where}")
+    name = next(name for name in file.columns.values() if _folded(name) in absent)
+    raise unknown("column", name, [field.strip() for field in closest], f"the header of {file.quoted_name}")
 
 
-def encoding_error(wanted: Wanted) -> CrosstallyError:
+def encoding_error(file: OpenFile) -> CrosstallyError:
     return CrosstallyError(
-        f"{wanted.where} is not {wanted.request.options.encoding} text. Name its encoding with encoding= "
+        f"{file.quoted_name} is not {file.request.options.encoding} text. Name its encoding with encoding= "
         "(--encoding), such as cp1252 or utf-16, or save it as UTF-8."
     )
 
@@ -75,13 +75,13 @@ def _record(lines: list[str], separator: str, *, strict: bool) -> tuple[list[str
     return next(reader), reader.line_num
 
 
-def _places(fields: list[str], wanted: Wanted) -> dict[str, int]:
+def _places(fields: list[str], file: OpenFile) -> dict[str, int]:
     places = {}
-    for role, name in wanted.columns.items():
+    for role, name in file.columns.items():
         matches = [place for place, field in enumerate(fields) if _folded(field) == _folded(name)]
         matches = [place for place in matches if fields[place].strip() == name.strip()] or matches
         if len(matches) > 1:
-            raise CrosstallyError(f"More than one column of {wanted.where} is called {name!r}. Rename all but one.")
+            raise CrosstallyError(f"More than one column of {file.quoted_name} is called {name!r}. Rename all but one.")
         if matches:
             places[role] = matches[0]
     return places

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
 
 from crosstally.engines.batches import Part
-from crosstally.sources.files.wanted import Wanted
+from crosstally.sources.files.open_file import OpenFile
 from crosstally.sources.streams import arrow_batches
 
-FILE_MAGIC = b"ARROW1"
+_FILE_MAGIC = b"ARROW1"
 
 
-def read(wanted: Wanted) -> Iterator[Part]:
-    with pa.OSFile(str(wanted.path)) as file:
-        is_file = file.read_at(len(FILE_MAGIC), 0) == FILE_MAGIC
-        opened = pa.ipc.open_file if is_file else pa.ipc.open_stream
-        file.seek(0)
-        names = opened(file).schema.names
-        columns = wanted.among(names)
-        file.seek(0)
-        fields = sorted({names.index(name) for name in columns.values()})
-        reader = opened(file, options=pa.ipc.IpcReadOptions(included_fields=fields))
-        pieces = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
-        yield from ([batch] for batch in arrow_batches(pieces, reader.schema, columns))
+def read(file: OpenFile) -> Iterator[Part]:
+    is_stream = file.handle.read_at(len(_FILE_MAGIC), 0) != _FILE_MAGIC
+
+    def opened(fields: list[int]) -> Any:
+        options = pa.ipc.IpcReadOptions(included_fields=fields)
+        if is_stream:
+            return pa.ipc.open_stream(file.stream(), options=options)
+        return pa.ipc.open_file(file.handle, options=options)
+
+    names = opened([]).schema.names
+    columns = file.stored_columns(names)
+    reader = opened(sorted({names.index(name) for name in columns.values()}))
+    pieces = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
+    return ([batch] for batch in arrow_batches(pieces, reader.schema, columns))

@@ -3,68 +3,93 @@
 from __future__ import annotations
 
 import glob
+import io
+import itertools
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import polars as pl
 
 from crosstally.engines.batches import BATCH_ROWS, Batch, Column, Part
 from crosstally.errors import CrosstallyError
-from crosstally.sources.files.wanted import Wanted
-from crosstally.sources.streams import stream
+from crosstally.sources.files.open_file import OpenFile
 from crosstally.spelling import Spelling
 
 _HEAD_LINES = 1000
+_BLOCK_BYTES = 1 << 23
 # From this size on, DuckDB makes up for the time that it takes to load.
 LARGE_BYTES = 1 << 26
 
 
-def read(wanted: Wanted) -> Iterator[Part]:
+def read(file: OpenFile) -> Iterator[Part]:
+    """Values are read as text and typed on the cells: a type guessed from the first lines would turn a later
+    0.5 into 0. Those lines only say which columns hold JSON strings, which stay text."""
+    schema = _schema(file)
+    columns = file.stored_columns(list(schema))
+    for name in columns.values():
+        if schema[name].is_nested():
+            raise CrosstallyError(f"{name!r} in {file.quoted_name} holds lists or objects, not single values.")
+    spellings = {name: None if schema[name] == pl.String else Spelling() for name in columns.values()}
+
+    def batch(frame: pl.DataFrame) -> dict[str, Column]:
+        return {role: Column(frame[name], spelling=spellings[name]) for role, name in columns.items()}
+
+    def parsed(block: bytes) -> Iterator[Batch]:
+        with _parsing(file):
+            yield batch(pl.read_ndjson(block, schema=dict.fromkeys(spellings, pl.String)))
+
+    if counted := _counted_by_duckdb(file, list(spellings)):
+        cells, counts = counted
+        return iter([[batch(cells) | {"counts": Column(counts)}]])
+    return map(parsed, _blocks(file))
+
+
+def _blocks(file: OpenFile) -> Iterator[bytes]:
+    lines = io.BufferedReader(file.stream())
+    while block := lines.read(min(_BLOCK_BYTES, 16 * file.version.size)) + lines.readline():
+        yield block
+
+
+def _schema(file: OpenFile) -> Mapping[str, pl.DataType]:
+    """The columns of the first lines, and of as many more as it takes to find those requested."""
+    head = b"".join(itertools.islice(io.BufferedReader(file.stream()), _HEAD_LINES))
+    schema: dict[str, pl.DataType] = {}
+    for block in itertools.chain([head], _blocks(file)):
+        with _parsing(file):
+            schema = dict(pl.scan_ndjson(block, infer_schema_length=None).collect_schema()) | schema
+        if all(name in schema or name in file.folder_values for name in file.columns.values()):
+            break
+    return schema
+
+
+@contextmanager
+def _parsing(file: OpenFile) -> Iterator[None]:
     try:
-        yield from _parts(wanted)
+        yield
     except pl.exceptions.ComputeError:
         raise CrosstallyError(
-            f"Cannot read {wanted.where}: it is truncated, or is not one JSON object a line. JSON has no NaN, "
+            f"Cannot read {file.quoted_name}: it is truncated, or is not one JSON object a line. JSON has no NaN, "
             "so write null for it."
         ) from None
 
 
-def _parts(wanted: Wanted) -> Iterator[Part]:
-    """Values are read as text and typed on the cells: a type guessed from the first lines would turn a later
-    0.5 into 0. Those lines only say which columns hold JSON strings, which stay text."""
-    with wanted.path.open("rb") as file:
-        schema = pl.scan_ndjson(file, infer_schema_length=_HEAD_LINES).collect_schema()
-        if any(name not in schema and name not in wanted.optional for name in wanted.columns.values()):
-            schema = pl.scan_ndjson(file, infer_schema_length=None).collect_schema()
-        columns = wanted.among(schema.names())
-        for name in columns.values():
-            if schema[name].is_nested():
-                raise CrosstallyError(f"{name!r} in {wanted.where} holds lists or objects, not single values.")
-        spellings = {name: None if schema[name] == pl.String else Spelling() for name in columns.values()}
-        if cells := _counted_by_duckdb(wanted, columns, spellings):
-            yield [cells]
-            return
-        for frame in stream(pl.scan_ndjson(file, schema=dict.fromkeys(spellings, pl.String))):
-            yield [{role: Column(frame[name], spelling=spellings[name]) for role, name in columns.items()}]
-
-
-def _counted_by_duckdb(
-    wanted: Wanted, columns: Mapping[str, str], spellings: Mapping[str, Spelling | None]
-) -> Batch | None:
-    """DuckDB parses JSON nearly twice as fast as Polars, which is left to stream numbers and to explain faults."""
-    request, path = wanted.request, str(wanted.path)
-    if request.numbers or request.options.engine or glob.has_magic(path) or wanted.path.stat().st_size < LARGE_BYTES:
+def _counted_by_duckdb(file: OpenFile, names: list[str]) -> tuple[pl.DataFrame, pl.Series] | None:
+    """The cells and their counts, 1.5x to 1.8x sooner on 150 MB than from Polars, which is left to explain faults."""
+    path = str(file.version.path)
+    if not file.may_count_ahead or file.version.size < LARGE_BYTES or glob.has_magic(path):
         return None
     import duckdb
 
     from crosstally.engines.duckdb import connect
 
-    types = dict.fromkeys(spellings, "VARCHAR")
-    keys = ", ".join(f"#{list(types).index(name) + 1} AS {role}" for role, name in columns.items())
+    types = dict.fromkeys(names, "VARCHAR")
     try:
         with connect() as connection:
             rows = connection.read_json(path, columns=types, format="newline_delimited", hive_partitioning=False)
-            cells = rows.project(keys).aggregate("*, count(*) AS counts").limit(BATCH_ROWS).pl()
+            *keys, counts = rows.aggregate("*, count(*)").limit(BATCH_ROWS).pl()
     except duckdb.Error:
         return None
-    batch = {role: Column(cells[role], spelling=spellings[name]) for role, name in columns.items()}
-    return batch | {"counts": Column(cells["counts"])} if cells.height < BATCH_ROWS else None
+    # DuckDB opened the path anew, so it may have met another version.
+    if len(counts) == BATCH_ROWS or file.version.has_changed():
+        return None
+    return pl.DataFrame(dict(zip(names, keys, strict=True))), counts

@@ -1,31 +1,108 @@
-"""From a path, glob, folder or list of them to the files that hold rows."""
+"""From a path, glob, folder or list of them to the files that hold rows, each once."""
 
 from __future__ import annotations
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 from crosstally.errors import CrosstallyError, MissingFileError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+FORMATS = {
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "ipc"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "ndjson"),
+}
+_DATA = (*FORMATS, ".csv", ".tsv", ".tab", ".psv", ".txt", ".gz", ".bz2", ".zst", ".orc", ".avro", ".xlsx", ".tally")
 # Anything else in a folder is read, and fails loudly if it is no table.
 _NOT_DATA = {".crc", ".html", ".ipynb", ".md", ".pdf", ".png", ".py", ".sql", ".yaml", ".yml"}
+_MARKER = re.compile(r"_(success|(common_)?metadata|manifest|schema|(committed|started)_\d+)\.(json|txt)")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+# What marks the root of a versioned table, and the kinds of file in which such a table keeps its rows.
+_TABLE_LOGS = {"Delta": ("_delta_log", "*"), "Hudi": (".hoodie", "*"), "Iceberg": ("metadata", "*.metadata.json*")}
+_TABLE_PARTS = (".parquet", ".orc", ".avro", "")
+
+
+@dataclass(frozen=True)
+class File:
+    """One version of a file. Readers get at its bytes through `open`, so they need not know where it lies."""
+
+    path: Path
+    size: int
+    modified: int
+    identity: object  # the same under each of the file's names
+
+    @classmethod
+    def at(cls, path: Path, handle: Any = None) -> File:
+        """What is at `path` now, or in the `handle` that was opened there."""
+        status = path.stat() if handle is None else os.fstat(handle.fileno())
+        identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()  # not all systems have inodes
+        return cls(path, status.st_size, status.st_mtime_ns, identity)
+
+    def open(self) -> Any:
+        """An Arrow file, which any number of threads can read at any offset."""
+        import pyarrow as pa
+
+        return pa.OSFile(str(self.path))
+
+    def has_changed(self, handle: Any = None) -> bool:
+        return self.at(self.path, handle) != self
+
+    def folder_values(self) -> dict[str, str | None]:
+        """The `key=value` folders above the file."""
+        pairs = (part.partition("=") for part in self.path.parts[:-1] if "=" in part)
+        return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, _, value in pairs}
 
 
 def expand(sources: Iterable[PathLike]) -> list[Path]:
-    return [path for source in sources for path in _expand(os.fspath(source))]
+    return [file.path for file in find_files(sources)]
 
 
-def partition_keys(path: Path) -> dict[str, str | None]:
-    """The `key=value` folders above a file."""
-    pairs = (part.partition("=") for part in path.parts[:-1] if "=" in part)
-    return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, _, value in pairs}
+def find_files(sources: Iterable[PathLike]) -> list[File]:
+    paths = [path for source in sources for path in _expand(os.fspath(source))]
+    names: dict[object, list[File]] = {}
+    for path in paths:
+        try:
+            file = File.at(path)
+        except OSError as error:
+            raise CrosstallyError(f"Cannot read {str(path)!r}: {error.strerror}. Check the path.") from None
+        names.setdefault(file.identity, []).append(file)
+    _refuse_versioned_tables(paths)
+    return [files[0] if len(files) == 1 else _best_name(files) for files in names.values()]
+
+
+def _best_name(names: list[File]) -> File:
+    """Of one file's names, the one that is no symbolic link and says most about its partition."""
+    names = [file for file in names if file.path.resolve() == file.path.absolute()] or names
+    best = max(names, key=lambda file: len(file.folder_values()))
+    for file in names:
+        if not file.folder_values().items() <= best.folder_values().items():
+            raise CrosstallyError(
+                f"{str(best.path)!r} and {str(file.path)!r} are one file in two partitions. Leave one out or, if "
+                "its rows belong to both, replace the link with a copy."
+            )
+    return best
+
+
+def _refuse_versioned_tables(paths: list[Path]) -> None:
+    """Only a table's log says which files are live, and it may lie any number of folders above them."""
+    parts = [path for path in paths if path.suffix.lower() in _TABLE_PARTS]
+    folders = {os.path.dirname(path.resolve() if path.is_symlink() else path) for path in parts}  # noqa: PTH120
+    real = (Path(folder).resolve() for folder in folders)
+    for root in sorted({above for folder in real for above in (folder, *folder.parents)}):
+        for kind, (name, pattern) in _TABLE_LOGS.items():
+            if os.path.isdir(log := f"{root}/{name}") and any(Path(log).glob(pattern)):  # noqa: PTH112
+                raise CrosstallyError(
+                    f"{str(root)!r} is a versioned table ({kind}), whose files include deleted rows. Pass a frame "
+                    "from a reader that follows its log, such as polars.scan_delta or polars.scan_iceberg."
+                )
 
 
 def _expand(source: str) -> list[Path]:
@@ -46,15 +123,14 @@ def _expand(source: str) -> list[Path]:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    if any(entry.name in ("_delta_log", ".hoodie") for entry in entries):
-        raise CrosstallyError(
-            f"{str(folder)!r} is a versioned table, whose files include deleted rows. "
-            "Pass a scan that reads its log, such as polars.scan_delta."
-        )
-    for entry in entries:
-        if not _is_hidden(entry.name):
-            yield from _walk(folder / entry.name) if entry.is_dir() else _data([folder / entry.name])
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if _is_hidden(entry.name):
+            continue
+        path = folder / entry.name
+        if not entry.is_dir():
+            yield from _data([path])
+        elif not (entry.is_symlink() and any(map(path.samefile, path.parents))):  # a link back up would never end
+            yield from _walk(path)
 
 
 def _matches(pattern: Path) -> list[Path]:
@@ -73,6 +149,6 @@ def _data(files: Iterable[Path]) -> Iterator[Path]:
 
 def _is_hidden(name: str) -> bool:
     """Spark's markers and drafts start with an underscore, but _2.csv is somebody's rows."""
-    if name.startswith("_"):
-        return "=" not in name and not name.lower().endswith((".csv", ".tsv", ".gz", ".parquet", ".jsonl", ".ndjson"))
+    if name.startswith("_") and "=" not in name:
+        return not name.lower().endswith(_DATA) or bool(_MARKER.fullmatch(name.lower()))
     return name.startswith(".")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from functools import lru_cache
 from typing import Any
 
@@ -17,48 +16,51 @@ from crosstally.codes import Array
 from crosstally.engines import coded
 from crosstally.engines.batches import BATCH_ROWS, Part
 from crosstally.parallel import workers
-from crosstally.sources.files.wanted import Wanted
-from crosstally.sources.streams import arrow_columns, by_role, gathered
+from crosstally.sources.files.open_file import OpenFile
+from crosstally.sources.streams import arrow_batches, arrow_columns, by_role, gathered
 
 # At most this many rows are decoded at a time.
 _PIECE_ROWS = 1 << 18
 _BUFFER_BYTES = 1 << 20
 # A row group is counted by itself if it has this many rows for each cell that it could have.
 _ROWS_A_CELL = 32
+WRONG_FOOTER = "It does not hold the rows that its footer counts"
 
 
-def read(wanted: Wanted, metadata: Any, columns: Mapping[str, str], paths: list[list[str]]) -> Iterator[Part]:
-    """A part for each run of row groups. `paths` name the file's leaf columns."""
-    leaves = [leaf for leaf, path in enumerate(paths) if path[0] in columns.values()]
+def read(file: OpenFile, footer: Any, columns: Mapping[str, str]) -> Iterator[Part]:
+    """A part for each run of row groups. `footer` is a reader that has opened the file."""
+    metadata = footer.metadata
+    if not metadata.num_rows:
+        yield arrow_batches([], footer.schema_arrow, columns)
+        return
+    leaves = [leaf for leaf, path in enumerate(footer.column_paths) if path[0] in columns.values()]
     groups = range(metadata.num_row_groups)
     rows = min(max(metadata.num_rows // (4 * workers()), _PIECE_ROWS), 2 * BATCH_ROWS)
     length = max(rows * len(groups) // metadata.num_rows, 1)
     for start in groups[::length]:
-        pieces = _pieces(wanted, metadata, groups[start : start + length], leaves)
-        yield _batches(pieces, columns, wanted)
+        yield _batches(_pieces(file, metadata, groups[start : start + length], leaves), columns, file)
 
 
-def _pieces(wanted: Wanted, metadata: Any, groups: range, leaves: list[int]) -> Iterator[Any]:
+def _pieces(file: OpenFile, metadata: Any, groups: range, leaves: list[int]) -> Iterator[Any]:
     # DELTA-encoded pages cannot be read as a dictionary.
     chunks = list(map(metadata.row_group, groups))
     as_codes = [leaf for leaf in leaves if not any("DELTA" in str(chunk.column(leaf).encodings) for chunk in chunks)]
-    with closing(pq.ParquetReader()) as reader:
-        path = str(wanted.path)
-        reader.open(path, metadata=metadata, read_dictionary=as_codes, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-        # A piece ends with its row group, so a size that is no multiple of theirs would leave scraps.
-        rows = max(chunks[0].num_rows, 1)
-        unread = sum(chunk.num_rows for chunk in chunks)
-        for piece in reader.iter_batches(_PIECE_ROWS // rows * rows or _PIECE_ROWS, groups, leaves, use_threads=False):
-            unread -= len(piece)
-            yield piece
+    reader = pq.ParquetReader()
+    reader.open(file.handle, metadata=metadata, read_dictionary=as_codes, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+    # A piece ends with its row group, so a size that is no multiple of theirs would leave scraps.
+    rows = max(chunks[0].num_rows, 1)
+    unread = sum(chunk.num_rows for chunk in chunks)
+    for piece in reader.iter_batches(_PIECE_ROWS // rows * rows or _PIECE_ROWS, groups, leaves, use_threads=False):
+        unread -= len(piece)
+        yield piece
     if unread:
-        raise OSError("It does not hold the rows that its footer counts")
+        raise OSError(WRONG_FOOTER)
 
 
-def _batches(pieces: Iterator[Any], columns: Mapping[str, str], wanted: Wanted) -> Part:
+def _batches(pieces: Iterator[Any], columns: Mapping[str, str], file: OpenFile) -> Part:
     pieces = (by_role(piece, columns) for piece in pieces)
-    if not wanted.request.numbers and wanted.request.options.engine is None:
-        pieces = map(_condensed, pieces)
+    if file.may_count_ahead:
+        pieces = map(_counted, pieces)
     for _, alike in itertools.groupby(pieces, lambda piece: piece.num_columns):
         for table in gathered(alike, BATCH_ROWS // 4):
             # Arrow's reader checks neither that a code is in its dictionary nor that text is UTF-8.
@@ -66,8 +68,8 @@ def _batches(pieces: Iterator[Any], columns: Mapping[str, str], wanted: Wanted) 
             yield arrow_columns(table, columns)
 
 
-def _condensed(piece: Any) -> Any:
-    """A row for each possible cell, with its `counts`. Recoding rows to a shared dictionary would take longer."""
+def _counted(piece: Any) -> Any:
+    """A row for each possible cell, with its `counts`. On 10M rows of text, 1.5x faster than recoding the rows."""
     keys = piece.columns
     if not all(isinstance(key, pa.DictionaryArray) and not key.null_count for key in keys):
         return piece
