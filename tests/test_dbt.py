@@ -6,14 +6,16 @@ import math
 import os
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import duckdb
+import jinja2
 import numpy as np
 import polars as pl
 import pytest
 from conftest import ROOT
 from helpers import messy, same_table
-from test_periods_sql import ODD, ROWS, ZONES, expected
+from test_periods_sql import DATABASES, ODD, ROWS, ZONES, expected
 from warehouses import needs_servers
 
 import crosstally as ct
@@ -33,7 +35,8 @@ DAYS = pl.DataFrame(
     ["day", "y", "yhat", "w"],
     orient="row",
 )
-# The arguments of metric_at_least, and the days that fail.
+USUAL = {"actual": "y", "predicted": "yhat", "metric": "f1", "threshold": 0.9, "by": "day", "missing": "drop"}
+# More arguments of metric_at_least, and the days that fail.
 GATES = {
     "dropped": ({}, {"unlabelled", None, "unanswered"}),
     "wrong": ({"missing": "wrong"}, {"unlabelled", None, "unanswered"}),
@@ -135,9 +138,8 @@ def project(tmp_path_factory):
     (folder / "macros" / "dispatch.sql").write_text(DISPATCH)
     for name, sql in MODELS.items():
         (folder / "models" / f"{name}.sql").write_text("{{ config(materialized='table') }}\n" + sql)
-    usual = {"actual": "y", "predicted": "yhat", "metric": "f1", "threshold": 0.9, "by": "day", "missing": "drop"}
     tests = [
-        {"crosstally.metric_at_least": {"name": name, "arguments": usual | arguments}}
+        {"crosstally.metric_at_least": {"name": name, "arguments": USUAL | arguments}}
         for name, (arguments, _) in GATES.items()
     ]
     (folder / "models" / "days.yml").write_text(json.dumps({"models": [{"name": "days", "data_tests": tests}]}))
@@ -214,3 +216,47 @@ def test_a_second_run(project, digits):
         project.read("SELECT * REPLACE (day::TEXT AS day) FROM daily_report ORDER BY ALL"),
         ct.classification_report(grown, "y", "yhat", by="day", averages="macro"),
     )
+
+
+class Returned(Exception):
+    """How a dbt macro gives a value that is not text."""
+
+
+class Package:
+    """The macros in plain Jinja, with the little of dbt that they use, for warehouses whose adapter is not here."""
+
+    def __init__(self, warehouse, text_type):
+        def give(value):
+            raise Returned(value)
+
+        context = {
+            "crosstally": self,
+            "return": give,
+            "adapter": SimpleNamespace(
+                dispatch=lambda name, _: getattr(self, f"{warehouse.dialect}__{name}"), quote=warehouse.quote
+            ),
+            "target": SimpleNamespace(type=warehouse.dialect),
+            "dbt": SimpleNamespace(type_string=lambda: text_type),
+        }
+        source = "".join(path.read_text() for path in (ROOT / "sql" / "dbt" / "macros").rglob("*.sql"))
+        source = source.replace("{% test ", "{% macro ").replace("{% endtest", "{% endmacro")
+        source = source.replace("{% macro ", "{% macro m")  # Jinja exports no name that starts with an underscore
+        self.macros = jinja2.Environment(extensions=["jinja2.ext.do"]).from_string(source, context).module
+
+    def __getattr__(self, name):
+        def call(*arguments, **options):
+            try:
+                return getattr(self.macros, f"m{name}")(*arguments, **options)
+            except Returned as returned:
+                return returned.args[0]
+
+        return call
+
+
+@pytest.mark.parametrize("name", ["sqlite", "postgres", "clickhouse", "spark"])
+def test_the_gate_in_other_warehouses(opened, name):
+    warehouse = opened(name)
+    package, table = Package(warehouse, DATABASES[name][2]), warehouse.load(DAYS)
+    by_range = {"by": {"day": package.bins("y", [1])}, "threshold": 2}, {"<1", ">=1", None}
+    for arguments, days in (GATES["dropped"], GATES["weightless"], GATES["no_rows"], by_range):
+        assert set(warehouse.select(package.metric_at_least(table, **USUAL | arguments))["day"]) == days

@@ -58,8 +58,9 @@
         from ct_result as s
         where s.out_scope = '{{ scope }}'
         union all
-        select distinct {{ keys }}, 0, null{{ ', null' * figures | length }}
+        select {{ keys }}, 0, null{{ ', null' * figures | length }}
         from ct_cells as s
+        group by {{ keys }}
     ),
     ct_judged as (
         select s.*, 1 as one, case
@@ -74,8 +75,7 @@
         {{ crosstally._shown_keys(by) }}
         '{{ scope }}' as {{ crosstally._name('scope') }},
         s.out_label as {{ crosstally._name('label') }}
-        {%- for name in figures %}, {{ crosstally._figure(name, name in crosstally._counts() and weight is none) }}
-        {%- endfor %}
+        {%- for name in figures %}, s.out_{{ name }} as {{ crosstally._name(name) }}{% endfor %}
     from (select 1 as one) as expected
     left join ct_judged as s on s.one = expected.one
     where coalesce(s.passed, 0) = 0

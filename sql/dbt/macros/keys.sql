@@ -21,7 +21,7 @@
         when ({{ column }}) < {{ edge }} then '{{ '<%s' % edge if loop.first else '[%s, %s)' % (loop.previtem, edge) }}'
         {%- endfor %}
         {#- Many warehouses hold NaN to be above every number. #}
-        when ({{ column }}) >= {{ edges[-1] }} and lower(cast(({{ column }}) as {{ dbt.type_string() }})) <> 'nan'
-            then '>={{ edges[-1] }}'
+        when lower(cast(coalesce({{ column }}, 0) as {{ dbt.type_string() }})) = 'nan' then null
+        when ({{ column }}) >= {{ edges[-1] }} then '>={{ edges[-1] }}'
     end
 {%- endmacro %}
