@@ -44,11 +44,10 @@ def test_help_and_version(run):
 
 
 def test_report_in_each_format(run, tmp_path, digits):
-    arguments = ("report", DIGITS, "y", "yhat", "--by", "ink", "--ci", "0.9", "--seed", "1")
+    arguments = ("report", DIGITS, "y", "yhat", "--by", "ink", "--ci", "0.9")
     expected = ct.classification_report(digits, "y", "yhat", by="ink", ci=0.9, averages=["macro", "weighted"])
     assert run(*arguments).stdout == ct.format_report(digits, "y", "yhat", by="ink", ci=0.9)
-    for name in ("r.csv", "r.JSON", "r.md", "r.html"):
-        assert run(*arguments, "-o", name).stdout == ""
+    assert run(*arguments, *(f"-or.{suffix}" for suffix in ("csv", "JSON", "md", "html"))).stdout == ""
     same_table(pl.read_csv(tmp_path / "r.csv"), expected)
     same_table(from_json((tmp_path / "r.JSON").read_text()), expected)
     assert MarkdownIt("js-default").render((tmp_path / "r.md").read_text()).count("<tr>") == expected.height + 1
@@ -200,44 +199,24 @@ def test_duckdb_draws_no_progress_bar_into_the_output(tmp_path):
 ROWS = "k,y,p\neu,a,a\neu,b,b\nus,a,a\nus,a,b\nasia,,a\n"
 
 
-@pytest.mark.parametrize(
-    ("gate", "failures"),
-    [
-        ("accuracy>=0.5", []),
-        (" macro.f1 >= .9", ["k = us has 0.333333, and the bound is >= 0.9"]),
-        ("each.recall>0.5", ["k = us, class a has 0.5,", "k = us, class b has 0,"]),
-        ("class[b].fp<1", ["k = us, class b has 1,"]),
-        ("class[z].recall>=0", ["k = eu has no class 'z'", "k = us has no class 'z'"]),
-        ("accuracy_low>0.2", ["k = us has 0.0945312"]),
-        ("balanced_accuracy_adjusted>=0", ["k = us has nan"]),
-    ],
-)
-def test_gates(run, gate, failures):
-    rows = ROWS.replace("asia,,a\n", "")
-    done = run("report", "-", "y", "p", "--by", "k", "--require", gate, input=rows, status=int(bool(failures)))
-    assert "precision" in done.stdout
-    assert all(failure in line for failure, line in zip(failures, done.stderr.splitlines(), strict=True))
+def test_gates_a_baseline_and_several_outputs_from_one_scan(run, tmp_path):
+    run("tally", "-", "y", "p", "--by", "k", "-o", "last.parquet", input="k,y,p\neu,a,a\nus,a,a\nus,b,a\nuk,a,a\n")
+    (tmp_path / "rows.csv").write_text(ROWS)
+    gates, options = ["delta.accuracy>=0", "each.recall>=0"], {"by": "k", "missing": "drop", "output": "polars"}
+    options |= {"data": tmp_path / "rows.csv", "baseline": tmp_path / "last.parquet"}
+    flags = "--by k --missing drop --baseline last.parquet -o r.json -o - --format markdown --verdicts v.csv"
+    done = run("report", "-", "y", "p", *flags.split(), *(f"--require={gate}" for gate in gates), input=ROWS, status=1)
+    verdict = ct.check("y", "p", require=gates, **options)
+    assert done.stderr.splitlines()[1:] == [line for line in str(verdict).splitlines() if "failed" in line]
+    assert done.stdout.startswith("Gate failed: delta.accuracy>=0: k = uk has no rows.")
+    assert "0.50 (+0.00)" in done.stdout
+    same_table(pl.read_csv(tmp_path / "v.csv"), verdict.table)
+    expected = ct.classification_report("y", "p", averages=["macro", "weighted"], **options)
+    same_table(from_json((tmp_path / "r.json").read_text()), expected)
 
 
 def test_a_gate_fails_on_no_rows(run):
-    gate = ("--require", "accuracy>=0", "--missing", "drop")
-    assert "k = asia has no rows" in run("report", "-", "y", "p", "--by", "k", *gate, input=ROWS, status=1).stderr
-    for by in ([], ["--by", "k"]):
-        assert "has no rows" in run("report", "-", "y", "p", *by, *gate, input="k,y,p\n", status=1).stderr
-
-
-def test_a_baseline(run):
-    run(
-        "tally", "-", "y", "p", "--by", "k", "-o", "last.tally.parquet", input="k,y,p\neu,a,a\nus,a,a\nus,b,a\nuk,a,a\n"
-    )
-    arguments = ("report", "-", "y", "p", "--baseline", "last.tally.parquet", "--require", "delta.accuracy>=0")
-    assert "0.75 (+0.00)" in run(*arguments, "--missing", "drop", input=ROWS).stdout
-    done = run(*arguments, "--by", "k", input="k,y,p\neu,a,b\nus,a,a\nnew,a,a\n", status=1)
-    assert [line.split(": ")[-1] for line in done.stderr.splitlines()] == [
-        "k = eu has -1, and the bound is >= 0.",
-        "k = new is not in the baseline.",
-        "k = uk has no rows.",
-    ]
+    assert "has no rows" in run("report", "-", "y", "p", "--require", "accuracy>=0", input="y,p\n", status=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -254,6 +233,10 @@ def test_a_baseline(run):
         (["-o", "absent/r.csv"], "folder that exists"),
         (["-o", "./broken.csv"], "one of the inputs"),
         (["--into", "t"], "--db"),
+        (["-o", "r.csv", "-o", "./r.csv"], "one place"),
+        (["-o", "r.csv", "-o", "r.md", "--format", "json"], "Leave --format out"),
+        (["-o", "r.csv", "--digits", "3"], "never rounded"),
+        (["--verdicts", "v.csv"], "--require"),
         (["--threshold", "0.5", "--threshold", "0.6"], "--threshold is given twice"),
         (["--encoding", "hex"], "Unknown encoding"),
         (["postgresql://me:secret@host/db"], "postgresql://me:***host"),

@@ -199,7 +199,7 @@ def test_every_format(name, tmp_path, engine):
     options = {"by": ["fold", "region"], "sample_weight": "w", "missing": "wrong", "output": "polars"}
     expected = ct.classification_report(frame, "y", "yhat", **options)
     same_table(ct.classification_report(str(path), "y", "yhat", engine=engine, **options), expected)
-    close(ct.roc_auc_score(path, "flag", "score", engine=engine), ct.roc_auc_score(frame, "flag", "score"))
+    close(ct.roc_auc_score(path, "flag", "score"), ct.roc_auc_score(frame, "flag", "score"))
 
 
 @pytest.mark.parametrize("name", ["rows.parquet", "rows.arrow", "rows.ndjson"])

@@ -41,9 +41,9 @@ def test_intervals_hold_their_estimate_and_ignore_the_scale_of_weights(case):
     same_table(scaled.drop("support"), report.drop("support"))
 
 
-def test_intervals_do_not_depend_on_engine_order_or_seed(engine):
+def test_intervals_do_not_depend_on_engine_or_order(engine):
     options = {"ci": 0.95, "averages": "macro", "missing": "wrong", "by": "fold"}
-    shuffled = ct.classification_report(messy().reverse(), "y", "yhat", engine=engine, seed=7, **options)
+    shuffled = ct.classification_report(messy().reverse(), "y", "yhat", engine=engine, **options)
     same_table(shuffled, ct.classification_report(messy(), "y", "yhat", **options))
 
 

@@ -133,6 +133,7 @@ def three_classes():
 
 
 CLASSES = ["cat", "ant", "bee"]
+BY_FOLD = {"by": "fold", "output": "polars"}
 CALLS = {
     "auc": lambda t, **o: ct.roc_auc_score(t, "flag", "score", **o),
     "partial auc": lambda t, **o: ct.roc_auc_score(t, "y", "cat", pos_label="bee", max_fpr=0.35, **o),
@@ -179,7 +180,7 @@ def test_every_database_equals_scikit_learn(warehouse, case):
         )
 
 
-@pytest.mark.parametrize("options", [{}, {"by": "fold"}, {"by": "fold", "sample_weight": "w"}], ids=str)
+@pytest.mark.parametrize("options", [{}, BY_FOLD, BY_FOLD | {"sample_weight": "w"}], ids=str)
 @pytest.mark.parametrize("call", ["auc", "partial auc", "ovr", "ovo", "ap", "micro ap", "log loss"])
 def test_files_too_large_for_memory(call, options, tmp_path, monkeypatch):
     monkeypatch.setattr(local, "MEMORY_SCORES", 150)
@@ -189,7 +190,7 @@ def test_files_too_large_for_memory(call, options, tmp_path, monkeypatch):
     scratch.mkdir()
     for number, part in enumerate(three_classes().iter_slices(100)):
         part.write_csv(tmp_path / f"{number}.csv", null_value="NA" if call == "auc" else "")
-    ours, expected = (CALLS[call](t, missing="drop", output="polars", **options) for t in (tmp_path, three_classes()))
+    ours, expected = (CALLS[call](t, missing="drop", **options) for t in (tmp_path, three_classes()))
     (same_table if options else close)(ours, expected)
     assert not list(scratch.iterdir())
 

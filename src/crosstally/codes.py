@@ -11,6 +11,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from crosstally import dtypes
+
 Array: TypeAlias = NDArray[Any]
 
 NATIVE_INTEGERS = frozenset({pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32})
@@ -93,6 +95,16 @@ def encode_rows(columns: Sequence[pl.Series], height: int) -> tuple[list[pl.Seri
         earlier, own = np.divmod(keys, max(radix, 1))
         distinct = [*(take(kept, earlier) for kept in distinct), take(values, own)]
     return distinct, places
+
+
+def matches(rows: pl.DataFrame, others: pl.DataFrame, names: Sequence[str]) -> Array:
+    """For each row, the place of an equal one among `others`, or else the place after their last. Null equals null."""
+    triples = zip(rows, others, names, strict=True)
+    columns = [pl.concat(dtypes.unify([ours, theirs], [repr(name), "the other's"])) for ours, theirs, name in triples]
+    _, places = encode_rows(columns, rows.height + others.height)
+    found = np.full(len(places), others.height)
+    found[places[rows.height :]] = np.arange(others.height)
+    return np.asarray(found[places[: rows.height]])
 
 
 def sums(places: Array, amounts: Array, size: int) -> Array:

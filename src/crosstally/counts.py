@@ -109,6 +109,6 @@ class Tally:
         return f"<Tally of {plural(self.rows, 'row')}{sliced}{weighted}>"
 
     def _repr_html_(self) -> str:
-        from crosstally.render.html import notebook_display
+        from crosstally.api.pages import notebook_display
 
         return notebook_display(repr(self), self.cells)

@@ -18,6 +18,7 @@ import polars as pl
 import polars.selectors as cs
 
 from crosstally.aggregate.expressions import PolarsAlgebra
+from crosstally.api.parameters import documented
 from crosstally.errors import CrosstallyError
 from crosstally.metrics import METRICS, Counts, Metric
 from crosstally.options import Average, Layout, Options
@@ -27,6 +28,7 @@ __all__ = ["accuracy", "f1", "precision", "recall"]
 IntoColumn: TypeAlias = str | pl.Expr
 
 
+@documented
 def accuracy(y_true: IntoColumn, y_pred: IntoColumn, *, sample_weight: IntoColumn | None = None) -> pl.Expr:
     """The share of rows predicted right."""
     rows = _Rows(y_true, y_pred, sample_weight)
@@ -77,7 +79,7 @@ def _class_expression(name: str) -> ClassExpression:
 
     expression.__name__ = expression.__qualname__ = name
     expression.__doc__ = f"The {name} of `pos_label` (1 or True by default), or its `average` over `labels`."
-    return expression
+    return documented(expression)
 
 
 precision = _class_expression("precision")

@@ -108,13 +108,20 @@ class Layout:
 
     @property
     def leading_columns(self) -> list[str]:
-        return ["scope", "label"][not self.averages :] if self.per_class else []
+        if not self.per_class:
+            return []
+        return ["scope", "label"] if self.averages else ["label"]
 
-    def columns(self, *, bounds: bool = False) -> list[str]:
+    def columns(self, *, bounds: bool = False, deltas: bool = False) -> list[str]:
         """The columns after the keys."""
-        ends = ("", "_low", "_high") if bounds else ("",)
-        scores = [m.name + end for m in self.metrics for end in ends if not (m.counts_rows and end)]
-        return self.leading_columns + scores
+        columns = self.leading_columns
+        for metric in self.metrics:
+            columns.append(metric.name)
+            if bounds and not metric.counts_rows:
+                columns += [f"{metric.name}_low", f"{metric.name}_high"]
+            if deltas and metric.name != "support":
+                columns.append(f"{metric.name}_delta")
+        return columns
 
 
 def distinct_names(names: str | Iterable[str]) -> tuple[str, ...]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -13,7 +14,7 @@ import polars as pl
 from crosstally import dtypes, labels
 from crosstally.errors import CrosstallyError, unknown
 from crosstally.metrics import AVERAGES, find_metric
-from crosstally.options import Spelled
+from crosstally.options import Spelled, distinct_names
 
 _TARGET = re.compile(r"(?:class\[(?P<label>.*)\]\.|(?P<scope>[a-z]+)\.)?(?P<name>[a-z][a-z0-9_.]*)", re.DOTALL)
 _GATE = re.compile(
@@ -39,6 +40,7 @@ class Target:
     label: str | None
     metric: str
     end: str  # "_low" or "_high" for an end of the interval
+    highest: float = math.inf  # of the figure's range
 
     @classmethod
     def parse(cls, text: str) -> Target:
@@ -66,7 +68,7 @@ class Target:
             )
         if metric.counts_rows and target.end:
             raise CrosstallyError(f"{metric.name} is a count, which has no interval. Write {metric.name}.")
-        return target
+        return target if metric.counts_rows else replace(target, highest=1.0)
 
     @property
     def column(self) -> str:
@@ -102,6 +104,22 @@ class Gate:
                 "'accuracy>=0.9', 'macro.f1>=0.8', 'each.recall>0.5' or 'class[fraud].recall>=0.7'."
             )
         return cls(text.strip(), bool(match["delta"]), target(match["target"]), match["sign"], float(match["bound"]))
+
+    @classmethod
+    def parse_all(cls, texts: str | Iterable[str], target: Callable[[str], Target], *, baseline: bool) -> list[Gate]:
+        """Gates that can be tested, and can fail."""
+        gates = [cls.parse(text, target) for text in distinct_names(texts)]
+        for gate in gates:
+            if gate.delta and not baseline:
+                raise CrosstallyError(
+                    f"The gate {gate.text!r} compares with an earlier run. Pass baseline (--baseline)."
+                )
+            if gate.sign in ("<", "<=") and gate.bound > gate.target.highest:
+                raise CrosstallyError(
+                    f"The gate {gate.text!r} could never fail: its figure runs up to {gate.target.highest:g}. "
+                    f"Write {gate.bound / 100:g} for {gate.bound:g}%."
+                )
+        return gates
 
     def holds(self, value: pl.Series) -> pl.Series:
         """False on null and NaN, which Polars would otherwise rank above every number."""

@@ -28,6 +28,7 @@ class Matrix:
     classes: pl.Series  # those that `labels` lists come first
     listed: int
     left_out: int
+    every_group: pl.DataFrame | None  # the keys, of those whose rows were all left out too
     # An entry for each cell:
     group: Array
     actual: Array
@@ -40,6 +41,7 @@ class Matrix:
         """With `binary`, the positive class stands in for `labels`."""
         roles = cells.label_roles
         cells = labels.settled(labels.in_one_type(cells), options)
+        scanned = cells.frame
         cells, left_out = labels.without_missing(cells, options.missing, roles)
         frame = cells.frame
         classes, codes = encode(pl.concat([frame.get_column(role) for role in roles]))
@@ -64,7 +66,12 @@ class Matrix:
             limits.check_weights(np.bincount(group, count))
         count_sq = frame.get_column("weight_sq").to_numpy() if "weight_sq" in frame.columns else count
         listed = 0 if first is None else len(first)
-        return cls(options, cells.by, keys, classes, listed, left_out, group, actual, predictions, count, count_sq)
+        every_group = None
+        if keys:
+            every_group = scanned.select(by_roles(len(keys))).unique() if left_out else pl.DataFrame(keys)
+        return cls(
+            options, cells.by, keys, classes, listed, left_out, every_group, group, actual, predictions, count, count_sq
+        )
 
     @property
     def predicted(self) -> Array:
@@ -97,6 +104,12 @@ class Matrix:
         places = self.reported.nonzero()[0]
         shown = display_names(self.classes[places], self.options.target_names)
         return self.classes.cast(pl.String).scatter(places, shown) if len(places) else shown
+
+    def totals(self) -> Array:
+        """Each group's rows, or their weight."""
+        totals = np.zeros(self.groups, self.count.dtype)
+        np.add.at(totals, self.group, self.count)
+        return totals
 
     def model(self, position: int) -> Matrix:
         return replace(self, predictions=[self.predictions[position]])

@@ -9,11 +9,13 @@ import numpy as np
 import polars as pl
 
 from crosstally import limits
+from crosstally.aggregate.arrays import ArrayAlgebra
 from crosstally.aggregate.classes import Slots
 from crosstally.aggregate.expressions import Scorer
 from crosstally.aggregate.matrix import Matrix
 from crosstally.codes import Array, factorize, quotient, take
 from crosstally.errors import CrosstallyError
+from crosstally.metrics import OUTCOMES, Counts, Metric
 from crosstally.options import Layout
 
 # Gives the ends of the intervals for the columns of a report.
@@ -49,6 +51,12 @@ def scores(matrix: Matrix, layout: Layout, bounds: Bounds | None = None) -> pl.D
         named |= bounds(scorer, averages, named)
     frame = pl.DataFrame([*matrix.key_columns(group), *(named[name] for name in layout.columns(bounds=bool(bounds)))])
     return frame[group.argsort(kind="stable")] if averages and matrix.groups > 1 else frame
+
+
+def baseless(report: pl.DataFrame, metric: Metric) -> pl.Series:
+    """The rows of a report whose class is not in the truth, and whose figure no prediction bears on either."""
+    _, denominator = metric.formula(Counts(ArrayAlgebra(), *report.select(OUTCOMES)))
+    return (report["support"] == 0) & pl.Series((report["fp"] == 0) | (denominator == 0))
 
 
 def long_cells(matrix: Matrix, share_of: str | None = None) -> pl.DataFrame:
@@ -101,7 +109,7 @@ def dense(matrix: Matrix, normalised: bool | str, *, with_unanswered: bool = Fal
             f"A full matrix of {len(shown):,} classes is over the limit of {limits.MAX_DENSE_CLASSES:,}. "
             "Use confusion_counts, which holds only the cells that occur."
         )
-    table = square(matrix, _values(matrix, normalised), shown)
+    table = square(matrix, entries(matrix, normalised), shown)
     zero_division = matrix.options.zero_division
     if normalised in ("true", "pred") and zero_division != 0:
         side = matrix.actual if normalised == "true" else matrix.predicted
@@ -128,14 +136,25 @@ def square(matrix: Matrix, values: Array, shown: Array, combine: np.ufunc = np.a
     return table.reshape(size, width)
 
 
+def most_confused(matrix: Matrix, n: int) -> Array:
+    """`n` of the reported classes. Those that are mistaken for each other stand side by side."""
+    mistakes = matrix.count * (matrix.actual != matrix.predicted)
+    pairs = pl.DataFrame({"a": matrix.actual, "p": matrix.predicted, "n": mistakes})
+    largest = pairs.group_by("a", "p").sum().sort("n", "a", "p", descending=[True, False, False])
+    classes = np.append(largest.select("a", "p").to_numpy().ravel(), matrix.reported.nonzero()[0])
+    ranked = pl.Series(classes).unique(maintain_order=True).to_numpy()
+    return np.asarray(ranked[matrix.reported[ranked]][:n])
+
+
 def largest_in_blocks(matrix: Matrix, normalised: bool | str, block: int) -> Array:
     radix = len(matrix.classes) + 1
     _, cell = factorize(matrix.actual * radix + matrix.predicted, radix * radix)
-    values = np.bincount(cell, _values(matrix, normalised))[cell]
+    values = np.bincount(cell, entries(matrix, normalised))[cell]
     return square(matrix, values, matrix.reported.nonzero()[0], np.maximum, block)
 
 
-def _values(matrix: Matrix, normalised: bool | str) -> Array:
+def entries(matrix: Matrix, normalised: bool | str) -> Array:
+    """Each entry's count, or its share."""
     return quotient(matrix.count, _whole(Slots.of(matrix), str(normalised)), 0.0) if normalised else matrix.count
 
 

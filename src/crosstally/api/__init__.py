@@ -28,6 +28,7 @@ from crosstally.api.score_metrics import (
     top_k_accuracy_score,
 )
 from crosstally.api.tables import (
+    check,
     classification_report,
     confusion_counts,
     confusion_matrix,
@@ -36,6 +37,7 @@ from crosstally.api.tables import (
     top_confusions,
 )
 from crosstally.api.thresholds import best_threshold, calibration_table, threshold_table
+from crosstally.api.verdict import Verdict
 from crosstally.api.warehouse import counts_sql, query, report_sql, table, write_report
 from crosstally.counts import Tally
 from crosstally.errors import CrosstallyError, DatabaseError, MissingFileError, NoRowsError
@@ -46,12 +48,14 @@ __all__ = [
     "MissingFileError",
     "NoRowsError",
     "Tally",
+    "Verdict",
     "accuracy_score",
     "average_precision_score",
     "balanced_accuracy_score",
     "best_threshold",
     "brier_score_loss",
     "calibration_table",
+    "check",
     "classification_error",
     "classification_report",
     "cohen_kappa_score",

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from crosstally import labels, positive, results, tallyfile
+from crosstally import labels, positive, results
 from crosstally.aggregate.matrix import Matrix
 from crosstally.cells import Cells
 from crosstally.counts import Tally
@@ -18,12 +18,14 @@ from crosstally.request import MODEL, Request, by_roles, check_key_names, number
 from crosstally.sources import as_paths, is_paths, source_of
 from crosstally.sources.base import Source, SqlResults
 from crosstally.sources.columns import is_frame, split_columns
+from crosstally.sources.files import Files
 from crosstally.sources.files.paths import expand
 from crosstally.sources.frames import is_name
 from crosstally.sources.lazy import PolarsLazy
 from crosstally.sources.tallied import Tallied
 
 Named = list[tuple[str, Any]]
+NO_TABLE = "without by, the result is no table"
 
 
 @dataclass(frozen=True)
@@ -32,22 +34,25 @@ class Call:
     request: Request
     # The predictions were given as a list or mapping, so results have a `model` column.
     models: bool = False
-    # Only the result's schema is wanted, from no rows.
-    dry: bool = False
+    # Having no rows is no error: only the result's schema is wanted, or a gate will fail on it.
+    may_be_empty: bool = False
 
     @classmethod
-    def of(cls, y_true: Any, y_pred: Any, by: Any, keywords: Mapping[str, Any]) -> Call:
+    def of(
+        cls, y_true: Any, y_pred: Any, by: Any, keywords: Mapping[str, Any], *, scores_positive: bool = False
+    ) -> Call:
         """A call on labels."""
         data = keywords.get("data")
         if y_true is None and y_pred is None and is_paths(data):
-            data = Tally.merge(Tally(tallyfile.load(path)) for path in expand(as_paths(data)))
+            data = loaded_tally(data)
         if isinstance(data, Tally):
-            return cls._of_tally(data, y_true is None and y_pred is None, by, keywords)
+            return cls._of_tally(data, y_true is None and y_pred is None, by, keywords).checked(scores_positive)
         models = several(y_pred, with_table=data is not None)
         predictions = [(column_name(y_pred, "y_pred"), y_pred)] if models is None else models
         if len({name for name, _ in predictions}) < len(predictions):
             raise CrosstallyError("The same model is named twice. Name each column of predictions once.")
-        return replace(cls.reading(y_true, "predicted", predictions, by, keywords), models=models is not None)
+        call = cls.reading(y_true, "predicted", predictions, by, keywords)
+        return replace(call, models=models is not None).checked(scores_positive)
 
     @classmethod
     def reading(cls, y_true: Any, role: str, others: Named, by: Any, keywords: Mapping[str, Any]) -> Call:
@@ -79,6 +84,21 @@ class Call:
         cells = (tally if by is None else _rolled_up(tally, by)).cells
         return cls(Tallied(cells), Request(cells.names, cells.names, Options(**options)))
 
+    def checked(self, scores_positive: bool) -> Call:
+        """The call, unless it has an option that would do nothing."""
+        # Wrappers written for scikit-learn spell out its default of 1.
+        if not scores_positive and self.options.threshold is None and self.options.pos_label not in (1, "1"):
+            self.refuse("pos_label", "it goes with average='binary' or a threshold, and labels=[...] picks classes")
+        if not isinstance(self.source, Files):
+            self.refuse("encoding", "the source is not a file of text")
+        if isinstance(self.source, Tallied):
+            self.refuse("engine", "a tally is counted already")
+        return self
+
+    def refuse(self, option: str, reason: str) -> None:
+        if getattr(self.options, option) != getattr(Options, option):
+            raise CrosstallyError(f"{option} would do nothing here: {reason}. Leave it out.")
+
     @property
     def options(self) -> Options:
         return self.request.options
@@ -86,6 +106,11 @@ class Call:
     @property
     def by(self) -> tuple[str, ...]:
         return (MODEL, *self.request.by) if self.models else self.request.by
+
+    @property
+    def compared(self) -> tuple[str, list[str]]:
+        """The name of the truth, and those of the predictions."""
+        return self.request.names["actual"], [self.request.names[role] for role in self.request.predictions]
 
     def joint_cells(self) -> Cells:
         """Scan the source. Each model has a column of predictions."""
@@ -95,12 +120,12 @@ class Call:
     def cells(self) -> Cells:
         return labels.in_one_type(self.joint_cells()).stacked() if self.models else self.joint_cells()
 
-    def matrix(self, *, binary: bool = False) -> Matrix:
+    def matrix(self, *, binary: bool = False, intervals: bool = False) -> Matrix:
         """The matrix to score, which has rows unless it is grouped."""
-        is_lean = "weight" in self.request.columns and self.options.ci is None
+        is_lean = "weight" in self.request.columns and self.options.ci is None and not intervals
         call = replace(self, request=replace(self.request, squares=False)) if is_lean else self
         matrix = Matrix.of(call.cells(), self.options, binary=binary)
-        if not self.dry and not self.request.by:
+        if not self.may_be_empty and not self.request.by:
             matrix.require_rows()
         return matrix
 
@@ -120,13 +145,22 @@ class Call:
             return frame.cast({MODEL: pl.String}) if self.models else frame
 
         if output is None and isinstance(source, PolarsLazy):
-            empty = replace(self, source=source.emptied(self.request), dry=True)
+            empty = replace(self, source=source.emptied(self.request), may_be_empty=True)
             return results.deferred(lambda: built(self), lambda: built(empty))
         if output is None and isinstance(source, SqlResults):
             # SQL cannot pair a list of names with classes that it has not seen yet.
             unpaired = isinstance(self.options.target_names, Sequence) and not self.options.listed
             return in_sql(source) if in_sql and not (self.models or unpaired) else source.holding(built(self))
         return built(self) if (output or source.output) == "polars" else to_pandas(built(self))
+
+
+def loaded_tally(source: Any) -> Tally:
+    """A tally, or the sum of the saved ones at some paths."""
+    if isinstance(source, Tally):
+        return source
+    if not is_paths(source):
+        raise CrosstallyError(f"A {type(source).__name__} is not a tally. Count it with tally(), or name a saved one.")
+    return Tally.merge(map(Tally.load, expand(as_paths(source))))
 
 
 def _rolled_up(tally: Tally, by: Any) -> Tally:

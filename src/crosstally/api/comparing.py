@@ -9,14 +9,18 @@ import polars as pl
 
 from crosstally.api.call import Call, column_name
 from crosstally.api.forms import call_forms
-from crosstally.api.keywords import Keys, Scoring, Table, Values, tidy
+from crosstally.api.keywords import (
+    Keys,
+    Scoring,
+    Table,
+    Values,
+)
 from crosstally.counts import Tally
 from crosstally.errors import CrosstallyError
 from crosstally.inference import paired
 from crosstally.targets import Target
 
 
-@tidy
 @call_forms
 def compare(
     y_true: Values = None,
@@ -26,13 +30,12 @@ def compare(
     by: Keys | None = None,
     metrics: Iterable[str] | None = None,
     ci: float = 0.95,
-    seed: int = 0,
     **options: Unpack[Scoring],
 ) -> Table:
     """Two models on the same rows and classes: `*by, metric, a, b, delta, delta_low, delta_high, p_value`.
 
-    `delta` is b - a, for `accuracy`, `macro.f1` and any `metrics`, which are named as in gates: "mcc",
-    "weighted.recall", "class[fraud].recall", "each.f1". `p_value` is McNemar's exact test, on the unweighted
+    `delta` is b - a, for `accuracy`, `macro.f1` and any `metrics`. Averages run over the classes in the truth,
+    unless `labels` says otherwise. `p_value` is McNemar's exact test, on the unweighted
     accuracy row. A null prediction is never dropped: `missing="drop"` counts it as a miss.
     """
     if isinstance(options.get("data"), Tally):
@@ -44,7 +47,7 @@ def compare(
     if options.get("missing") == "drop":
         options["missing"] = "wrong"
     models = [(column_name(y_a, "y_a"), y_a), (column_name(y_b, "y_b"), y_b)]
-    call = Call.reading(y_true, "predicted", models, by, {**options, "ci": ci})
+    call = Call.reading(y_true, "predicted", models, by, {**options, "ci": ci}).checked(scores_positive=False)
 
     def build(call: Call) -> pl.DataFrame:
         return paired.comparison(call.matrix(), targets, ci)

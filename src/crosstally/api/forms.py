@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import os
-import typing
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ import polars as pl
 
 from crosstally import forks
 from crosstally.api import keywords
+from crosstally.api.parameters import documented
 from crosstally.counts import Tally
 from crosstally.errors import CrosstallyError, unknown
 from crosstally.options import Options
@@ -24,10 +24,11 @@ from crosstally.sources.frames import is_name
 R = TypeVar("R")
 
 _DEFAULTS = {field.name: field.default for field in fields(Options)}
-_SCIKIT_LEARN_KEYWORDS = {
+_WAYS_OUT = {
     "normalize": "Use normalised=.",
     "output_dict": "The report is a table: use its to_dict method.",
     "y_pred": "Pass the scores as y_score= or y_proba=.",
+    "seed": "Intervals are computed, not drawn, so leave it out.",
     "digits": "The report is unrounded: use format_report(..., digits=) for text.",
 }
 
@@ -36,17 +37,20 @@ def call_forms(function: Callable[..., R], shown_defaults: Mapping[str, Any] = {
     """Let a function of columns take its table or tally first, and spell out its shared keywords.
 
     Its column parameters are those named `y_*`. `**options` is annotated with the keywords that it accepts,
-    which become part of the signature that `help` and scikit-learn's `make_scorer` read.
+    which become part of the signature that `help`, scikit-learn's `make_scorer` and the generated stubs read.
     """
     *own, shared = inspect.signature(function).parameters.values()
     columns = [parameter.name for parameter in own if parameter.name.startswith("y_")]
-    kinds = typing.get_type_hints(getattr(keywords, shared.annotation.removeprefix("Unpack[").rstrip("]")))
+    kinds = getattr(keywords, shared.annotation.removeprefix("Unpack[").rstrip("]")).__annotations__
+    defaults = {**_DEFAULTS, **shown_defaults}
     spelled_out = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default={**_DEFAULTS, **shown_defaults}.get(name))
-        for name in kinds
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=defaults.get(name), annotation=kind.__forward_arg__
+        )
+        for name, kind in kinds.items()
         if name not in {parameter.name for parameter in own}
     ]
-    signature = inspect.Signature([*own, *spelled_out])
+    signature = inspect.Signature([*own, *spelled_out], return_annotation=function.__annotations__["return"])
 
     per_class = "average" in signature.parameters and signature.parameters["average"].default is None
 
@@ -54,7 +58,7 @@ def call_forms(function: Callable[..., R], shown_defaults: Mapping[str, Any] = {
     def wrapper(*args: Any, **kwargs: Any) -> R:
         forks.check()
         for name in kwargs.keys() - signature.parameters.keys():
-            way_out = _SCIKIT_LEARN_KEYWORDS.get(name) or unknown("keyword", name, signature.parameters)
+            way_out = _WAYS_OUT.get(name) or unknown("keyword", name, signature.parameters)
             raise TypeError(f"{function.__name__}() does not take {name!r}. {way_out}")
         if args and kwargs.get("data") is None:
             if isinstance(args[0], Tally):
@@ -66,7 +70,7 @@ def call_forms(function: Callable[..., R], shown_defaults: Mapping[str, Any] = {
         return function(*args, **kwargs)
 
     wrapper.__signature__ = signature  # type: ignore[attr-defined]
-    return wrapper
+    return documented(wrapper)
 
 
 def _starts_with_table(args: tuple[Any, ...], kwargs: dict[str, Any], columns: list[str]) -> bool:

@@ -1,23 +1,28 @@
-"""The keywords that many functions share, and what each family of functions returns."""
+"""The keywords that many functions share, in families. A function takes only those that mean something to it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypedDict, Unpack, overload
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import polars as pl
 
-from crosstally.codes import Array
-from crosstally.options import Average, Engine, Missing, Output
-
-if TYPE_CHECKING:
-    import pandas as pd
+from crosstally.counts import Tally
+from crosstally.options import Engine, Missing, Output
 
 # A vector, or with a table a column name or a Polars expression.
 Values: TypeAlias = Any
 Keys: TypeAlias = str | pl.Expr | Iterable[Any]
-# A Polars frame, a DuckDB relation or a pandas frame, after the input.
-Table: TypeAlias = Any
+Baseline: TypeAlias = Tally | str | os.PathLike[str]
+
+# These results depend on the arguments. `scripts/stubs.py` writes each one's overloads.
+Table: TypeAlias = Any  # of the input's kind
+Number: TypeAlias = Any  # or a table with `by`
+PerClass: TypeAlias = Any  # an array, a number with an average, or a table with `by`
+Averaged: TypeAlias = Any  # the same, where an average is the default
+Curve: TypeAlias = Any  # three arrays, or a table with `by` or `output`
+Square: TypeAlias = Any  # an array, or a frame with `as_frame`
 
 
 class Naming(TypedDict, total=False):
@@ -28,7 +33,6 @@ class Naming(TypedDict, total=False):
 
 
 class Reading(Naming, total=False):
-    engine: Engine | None
     encoding: str
     ignore_case: bool
 
@@ -38,96 +42,42 @@ class Deciding(TypedDict, total=False):
     threshold: float | None
 
 
-class Showing(TypedDict, total=False):
+class Gaps(TypedDict, total=False):
     missing: Missing
-    zero_division: float
+
+
+class Names(TypedDict, total=False):
     target_names: Mapping[Any, str] | Iterable[str] | None
 
 
+class Dividing(TypedDict, total=False):
+    zero_division: float
+
+
+class Tidy(TypedDict, total=False):
+    output: Output | None
+
+
 class Counting(Reading, Deciding, total=False):
-    pass
+    engine: Engine | None
 
 
-class Querying(Naming, Deciding, Showing, total=False):
-    pass
+class Overall(Counting, Gaps, Tidy): ...
 
 
-class Scoring(Counting, Showing, total=False):
-    output: Output | None
+class Listing(Overall, Names): ...
 
 
-class Averaging(Scoring, total=False):
-    y_true: Values
-    y_pred: Values
-    beta: float
+class Showing(Counting, Gaps, Names, Dividing): ...
 
 
-class Ranking(Reading, total=False):
-    missing: Missing
-    output: Output | None
+class Scoring(Showing, Tidy): ...
 
 
-class ClassScore(Protocol):
-    """An array with a value for each class, one number with an average, or a table with `by`."""
-
-    @overload
-    def __call__(
-        self, *columns: Any, average: Average | None = ..., by: Keys, **options: Unpack[Averaging]
-    ) -> Table: ...
-    @overload
-    def __call__(self, *columns: Any, average: Average, **options: Unpack[Averaging]) -> float: ...
-    @overload
-    def __call__(self, y_true: Any, y_pred: Any, average: Average, /, **options: Unpack[Averaging]) -> float: ...
-    @overload
-    def __call__(
-        self, *columns: Any, average: Average | None = ..., by: Keys | None = ..., **options: Unpack[Averaging]
-    ) -> Any: ...
+class Querying(Naming, Deciding, Gaps, Names, Dividing): ...
 
 
-class MatrixScore(Protocol):
-    """One number, or a table with `by`."""
-
-    @overload
-    def __call__(self, *columns: Any, by: Keys, **options: Any) -> Table: ...
-    @overload
-    def __call__(self, *columns: Any, **options: Any) -> float: ...
+class Drawing(Reading, Gaps): ...
 
 
-class DenseMatrix(Protocol):
-    @overload
-    def __call__(
-        self, *columns: Any, normalised: bool | str = ..., as_frame: Literal[True], **options: Unpack[Scoring]
-    ) -> pd.DataFrame: ...
-    @overload
-    def __call__(self, *columns: Any, **options: Any) -> Array: ...
-
-
-class Tidy(Protocol):
-    """A table of the input's kind."""
-
-    @overload
-    def __call__(self, *columns: Any, output: Literal["pandas"], **options: Any) -> pd.DataFrame: ...
-    @overload
-    def __call__(self, *columns: Any, output: Literal["polars"], **options: Any) -> pl.DataFrame: ...
-    @overload
-    def __call__(self, table: pl.DataFrame, y_true: str, /, *columns: Any, **options: Any) -> pl.DataFrame: ...
-    @overload
-    def __call__(self, table: pl.LazyFrame, y_true: str, /, *columns: Any, **options: Any) -> pl.LazyFrame: ...
-    @overload
-    def __call__(self, *columns: Any, **options: Any) -> Table: ...
-
-
-def class_score(function: Callable[..., Any]) -> ClassScore:
-    return function
-
-
-def matrix_score(function: Callable[..., Any]) -> MatrixScore:
-    return function
-
-
-def dense_matrix(function: Callable[..., Any]) -> DenseMatrix:
-    return function
-
-
-def tidy(function: Callable[..., Any]) -> Tidy:
-    return function
+class Ranking(Drawing, Tidy): ...

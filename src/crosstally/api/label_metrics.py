@@ -3,28 +3,49 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 from crosstally.aggregate import tables
-from crosstally.api.call import Call
+from crosstally.aggregate.matrix import Matrix
+from crosstally.api.call import NO_TABLE, Call
 from crosstally.api.forms import call_forms
-from crosstally.api.keywords import ClassScore, Keys, Scoring, Values, class_score, matrix_score
+from crosstally.api.keywords import (
+    Keys,
+    Number,
+    Overall,
+    PerClass,
+    Scoring,
+    Values,
+)
 from crosstally.metrics import METRICS, Metric, counted, fbeta
 from crosstally.options import Average, Layout, check_choice
 
+# The averages whose result holds the positive class's own value.
+_OF_POSITIVE = ("binary", None)
 
-def _scores(call: Call, metrics: Sequence[Metric], average: Average | None = None) -> Any:
+
+def _scores(
+    call: Call, metrics: Sequence[Metric], average: Average | None = None, *, among_listed: bool = False
+) -> Any:
     """A table with `by`, and otherwise an array or a number for each metric."""
     layout = Layout.score(metrics, average)
+    if not (call.by and layout.per_class):
+        call.refuse("target_names", "this result names no class")
+
+    def matrix(call: Call) -> Matrix:
+        whole = call.matrix(binary=layout.binary)
+        return whole.among_listed() if among_listed else whole
+
     if call.by:
         return call.tidy(
-            lambda call: tables.scores(call.matrix(binary=layout.binary), layout),
+            lambda call: tables.scores(matrix(call), layout),
             layout.columns(),
-            lambda source: source.report(call.request, layout),
+            None if among_listed else lambda source: source.report(call.request, layout),
         )
-    columns = tables.values(call.matrix(binary=layout.binary), layout)
+    call.refuse("output", NO_TABLE)
+    columns = tables.values(matrix(call), layout)
     results = [column.to_numpy(writable=True) if layout.per_class else column.item() for column in columns]
     return results[0] if len(metrics) == 1 else tuple(results)
 
@@ -34,7 +55,6 @@ def _share_or_count(name: str, normalised: bool) -> list[Metric]:
     return [METRICS[name] if normalised else counted(name)]
 
 
-@matrix_score
 @call_forms
 def accuracy_score(
     y_true: Values = None,
@@ -42,8 +62,8 @@ def accuracy_score(
     normalised: bool = True,
     *,
     by: Keys | None = None,
-    **options: Unpack[Scoring],
-) -> Any:
+    **options: Unpack[Overall],
+) -> Number:
     """The share of rows predicted right, or with `normalised=False` how many.
 
     >>> accuracy_score([0, 1, 1, 0], [0, 1, 0, 0])
@@ -52,7 +72,6 @@ def accuracy_score(
     return _scores(Call.of(y_true, y_pred, by, options), _share_or_count("accuracy", normalised))
 
 
-@matrix_score
 @call_forms
 def classification_error(
     y_true: Values = None,
@@ -60,8 +79,8 @@ def classification_error(
     normalised: bool = True,
     *,
     by: Keys | None = None,
-    **options: Unpack[Scoring],
-) -> Any:
+    **options: Unpack[Overall],
+) -> Number:
     """The share of rows predicted wrong, or with `normalised=False` how many.
 
     >>> classification_error([0, 1, 1, 0], [0, 1, 0, 0], normalised=False)
@@ -78,7 +97,7 @@ _CLASS_SCORE_DOC = """{}
     """
 
 
-def _class_score(name: str, metric: str, summary: str) -> ClassScore:
+def _class_score(name: str, metric: str, summary: str) -> Callable[..., Any]:
     def score(
         y_true: Values = None,
         y_pred: Values = None,
@@ -86,8 +105,10 @@ def _class_score(name: str, metric: str, summary: str) -> ClassScore:
         *,
         by: Keys | None = None,
         **options: Unpack[Scoring],
-    ) -> Any:
-        return _scores(Call.of(y_true, y_pred, by, options), [METRICS[metric]], average)
+    ) -> PerClass:
+        return _scores(
+            Call.of(y_true, y_pred, by, options, scores_positive=average in _OF_POSITIVE), [METRICS[metric]], average
+        )
 
     score.__name__ = score.__qualname__ = name
     score.__doc__ = _CLASS_SCORE_DOC.format(summary)
@@ -104,7 +125,6 @@ false_positive_rate = _class_score("false_positive_rate", "fpr", "fp / (fp + tn)
 false_negative_rate = _class_score("false_negative_rate", "fnr", "fn / (fn + tp): how much of a class is missed.")
 
 
-@class_score
 @call_forms
 def fbeta_score(
     y_true: Values = None,
@@ -114,9 +134,11 @@ def fbeta_score(
     beta: float,
     by: Keys | None = None,
     **options: Unpack[Scoring],
-) -> Any:
+) -> PerClass:
     """The F-score that values recall `beta` times as much as precision. It averages as `f1_score` does."""
-    return _scores(Call.of(y_true, y_pred, by, options), [fbeta(beta)], average)
+    return _scores(
+        Call.of(y_true, y_pred, by, options, scores_positive=average in _OF_POSITIVE), [fbeta(beta)], average
+    )
 
 
 @call_forms
@@ -130,13 +152,12 @@ def precision_recall_fscore_support(
     **options: Unpack[Scoring],
 ) -> Any:
     """Precision, recall, F-beta and support from one count. With an average, support is None."""
-    call = Call.of(y_true, y_pred, by, options)
+    call = Call.of(y_true, y_pred, by, options, scores_positive=average in _OF_POSITIVE)
     fscore = METRICS["f1"] if beta == 1 else fbeta(beta)
     result = _scores(call, [METRICS["precision"], METRICS["recall"], fscore, METRICS["support"]], average)
     return (*result[:3], None) if not call.by and isinstance(result[0], float) else result
 
 
-@matrix_score
 @call_forms
 def balanced_accuracy_score(
     y_true: Values = None,
@@ -144,23 +165,21 @@ def balanced_accuracy_score(
     *,
     adjusted: bool = False,
     by: Keys | None = None,
-    **options: Unpack[Scoring],
-) -> Any:
+    **options: Unpack[Overall],
+) -> Number:
     """The mean recall of the classes in the truth. `adjusted` rescales it so that chance scores 0."""
     metric = METRICS["balanced_accuracy_adjusted" if adjusted else "balanced_accuracy"]
     return _scores(Call.of(y_true, y_pred, by, options), [replace(metric, name="balanced_accuracy")])
 
 
-@matrix_score
 @call_forms
 def matthews_corrcoef(
-    y_true: Values = None, y_pred: Values = None, *, by: Keys | None = None, **options: Unpack[Scoring]
-) -> Any:
+    y_true: Values = None, y_pred: Values = None, *, by: Keys | None = None, **options: Unpack[Overall]
+) -> Number:
     """The correlation of truth and prediction, from -1 to 1. It is 0 where either has one class."""
     return _scores(Call.of(y_true, y_pred, by, options), [METRICS["mcc"]])
 
 
-@matrix_score
 @call_forms
 def cohen_kappa_score(
     y_true: Values = None,
@@ -169,8 +188,8 @@ def cohen_kappa_score(
     weights: Literal["linear", "quadratic"] | None = None,
     replace_undefined_by: float = math.nan,
     by: Keys | None = None,
-    **options: Unpack[Scoring],
-) -> Any:
+    **options: Unpack[Overall],
+) -> Number:
     """Agreement beyond chance. `weights` makes a miss cost its distance in the order of the classes.
 
     As in scikit-learn, `labels` gives that order, and the kappa is that of the listed rows and columns of
@@ -178,10 +197,6 @@ def cohen_kappa_score(
     """
     check_choice("weights", weights, (None, "linear", "quadratic"))
     metric = METRICS[f"kappa_{weights}" if weights else "kappa"]
-    layout = Layout((replace(metric, name="kappa", undefined=replace_undefined_by),), per_class=False)
     call = Call.of(y_true, y_pred, by, options)
-    if not call.options.listed:
-        return _scores(call, layout.metrics)
-    if call.by:
-        return call.tidy(lambda call: tables.scores(call.matrix().among_listed(), layout), ["kappa"])
-    return tables.values(call.matrix().among_listed(), layout)[0].item()
+    kappa = replace(metric, name="kappa", undefined=replace_undefined_by)
+    return _scores(call, [kappa], among_listed=bool(call.options.listed))

@@ -49,7 +49,7 @@ class ScoreCall:
             numbers = spelling.parsed(pl.Series(named)) if all(isinstance(name, Spelled) for name in named) else None
             order = (pl.Series(named, strict=False) if numbers is None else numbers).arg_sort()
             columns, named = [columns[place] for place in order], [named[place] for place in order]
-        call = Call.reading(y_true, "score", columns, by, keywords)
+        call = Call.reading(y_true, "score", columns, by, keywords).checked(scores_positive=True)
         positive, is_mapping = call.options.pos_label, isinstance(y_score, Mapping)
         if len(columns) > 1 and top_k and positive is not None:
             raise CrosstallyError("Top-k accuracy ranks every class's score, so it takes no pos_label. Leave it out.")
@@ -82,7 +82,7 @@ class ScoreCall:
         return self
 
     def _on(self, call: Call, compute: Callable[[Backend, Task], Any]) -> Any:
-        task = replace(self.task, dry=call.dry)
+        task = replace(self.task, may_be_empty=call.may_be_empty)
         if isinstance(call.source, LocalSource):
             return compute(LocalScores(call.source), task)
         from crosstally.scores.database import DatabaseScores

@@ -8,8 +8,16 @@ from typing import Any, Literal, Unpack
 
 import polars as pl
 
+from crosstally.api.call import NO_TABLE
 from crosstally.api.forms import call_forms
-from crosstally.api.keywords import Keys, Ranking, Values, matrix_score
+from crosstally.api.keywords import (
+    Averaged,
+    Curve,
+    Keys,
+    Number,
+    Ranking,
+    Values,
+)
 from crosstally.api.score_call import ScoreCall
 from crosstally.errors import CrosstallyError
 from crosstally.options import check_choice, check_count
@@ -22,9 +30,9 @@ from crosstally.scores.task import Task
 
 def _figures(call: ScoreCall, name: str, compute: Callable[[Backend, Task], Figures]) -> Any:
     if call.call.by:
-        return call.tidy(
-            lambda backend, task: compute(backend, task).table(name), ["label", name][call.task.width == 1 :]
-        )
+        columns = ["label", name] if call.task.width > 1 else [name]
+        return call.tidy(lambda backend, task: compute(backend, task).table(name), columns)
+    call.call.refuse("output", NO_TABLE)
     values = call.run(compute).values[0]
     return values if values.ndim else float(values)
 
@@ -39,7 +47,7 @@ def roc_auc_score(
     multi_class: Literal["raise", "ovr", "ovo"] = "raise",
     by: Keys | None = None,
     **options: Unpack[Ranking],
-) -> Any:
+) -> Averaged:
     """The area under the ROC curve, exact under ties. It is NaN for a group with one class.
 
     One score column belongs to `pos_label`. Several are matched to classes by name, and need
@@ -71,7 +79,7 @@ def average_precision_score(
     average: Literal["macro", "weighted", "micro", "samples"] | None = "macro",
     by: Keys | None = None,
     **options: Unpack[Ranking],
-) -> Any:
+) -> Averaged:
     """The mean of the precision at each positive row's score, with no interpolation."""
     check_choice("average", average, ("macro", "weighted", "micro", "samples", None))
     call = ScoreCall.of(y_true, y_score, by, options, "one")
@@ -80,7 +88,6 @@ def average_precision_score(
     )
 
 
-@matrix_score
 @call_forms
 def log_loss(
     y_true: Values = None,
@@ -89,7 +96,7 @@ def log_loss(
     normalize: bool = True,
     by: Keys | None = None,
     **options: Unpack[Ranking],
-) -> Any:
+) -> Number:
     """The mean of -log(probability of the actual class), or with `normalize=False` the sum."""
     call = ScoreCall.of(y_true, y_proba, by, options, "greatest")
     return _figures(
@@ -97,7 +104,6 @@ def log_loss(
     )
 
 
-@matrix_score
 @call_forms
 def brier_score_loss(
     y_true: Values = None,
@@ -106,7 +112,7 @@ def brier_score_loss(
     scale_by_half: bool | Literal["auto"] = "auto",
     by: Keys | None = None,
     **options: Unpack[Ranking],
-) -> Any:
+) -> Number:
     """The mean squared error of the probabilities. By default it is halved for two classes, to lie in 0 to 1."""
     check_choice("scale_by_half", scale_by_half, ("auto", True, False))
     call = ScoreCall.of(y_true, y_proba, by, options, "greatest number")
@@ -116,7 +122,6 @@ def brier_score_loss(
     )
 
 
-@matrix_score
 @call_forms
 def top_k_accuracy_score(
     y_true: Values = None,
@@ -126,7 +131,7 @@ def top_k_accuracy_score(
     normalize: bool = True,
     by: Keys | None = None,
     **options: Unpack[Ranking],
-) -> Any:
+) -> Number:
     """The share of rows whose class is among the `k` highest scores, or with `normalize=False` how many."""
     check_count("k", k)
     call = ScoreCall.of(y_true, y_score, by, options, "greatest", counts_misses=True, top_k=True)
@@ -147,7 +152,7 @@ def roc_curve(
     drop_intermediate: bool = True,
     by: Keys | None = None,
     **options: Unpack[Ranking],
-) -> Any:
+) -> Curve:
     """The arrays (fpr, tpr, thresholds). With `by` or `output`, the table `*by, threshold, fpr, tpr`."""
     call = ScoreCall.of(y_true, y_score, by, options).require_one_column("roc_curve")
     return _curve(call, lambda sweep: sweep.roc(drop_intermediate), ["fpr", "tpr"], slice(None))
@@ -161,7 +166,7 @@ def precision_recall_curve(
     drop_intermediate: bool = False,
     by: Keys | None = None,
     **options: Unpack[Ranking],
-) -> Any:
+) -> Curve:
     """The arrays (precision, recall, thresholds). With `by` or `output`, `*by, threshold, precision, recall`."""
     call = ScoreCall.of(y_true, y_score, by, options).require_one_column("precision_recall_curve")
     # The curve's last point has no threshold in scikit-learn's arrays.

@@ -3,22 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 from crosstally import labels, results, tallyfile
 from crosstally.aggregate import tables
 from crosstally.aggregate.matrix import Matrix
 from crosstally.api.call import Call
+from crosstally.api.evaluation import Evaluation
 from crosstally.api.forms import call_forms
-from crosstally.api.keywords import Counting, Keys, Scoring, Table, Values, dense_matrix, tidy
+from crosstally.api.keywords import (
+    Baseline,
+    Counting,
+    Keys,
+    Listing,
+    Scoring,
+    Showing,
+    Square,
+    Table,
+    Values,
+)
+from crosstally.api.verdict import Verdict
 from crosstally.counts import Tally
 from crosstally.errors import CrosstallyError
-from crosstally.inference import intervals
 from crosstally.options import Layout, check_choice, check_count
 from crosstally.request import check_key_names
+from crosstally.targets import Gate, Target
 
 
-@tidy
 @call_forms
 def classification_report(
     y_true: Values = None,
@@ -28,14 +39,12 @@ def classification_report(
     metrics: Iterable[str] | None = None,
     averages: Iterable[str] | None = None,
     ci: float | None = None,
-    seed: int = 0,
+    baseline: Baseline | None = None,
     **options: Unpack[Scoring],
 ) -> Table:
     """A row for each class: `*by, label, precision, recall, f1, accuracy, support`, unrounded.
 
-    `metrics` picks other columns in place of the four scores, and `averages` ("macro", "weighted", "micro")
-    appends summary rows. `ci=0.95` adds `<metric>_low` and `<metric>_high`; they are computed, not drawn, so
-    every `seed` gives the same. A list of columns as `y_pred` scores several models in one scan.
+    A list of columns as `y_pred` scores several models in one scan.
 
     >>> classification_report(["cat", "dog", "dog"], ["cat", "dog", "cat"])["recall"].tolist()
     [1.0, 0.5]
@@ -43,9 +52,9 @@ def classification_report(
     layout = Layout.report(metrics, averages)
     call = Call.of(y_true, y_pred, by, {**options, "ci": ci})
     return call.tidy(
-        lambda call: intervals.report(call.matrix(), layout),
-        layout.columns(bounds=ci is not None),
-        (lambda source: source.report(call.request, layout)) if ci is None else None,
+        lambda call: Evaluation.of(call, baseline).report(layout),
+        layout.columns(bounds=ci is not None, deltas=baseline is not None),
+        (lambda source: source.report(call.request, layout)) if ci is None and baseline is None else None,
         results.to_pandas if call.by else results.indexed_by_label,
     )
 
@@ -60,22 +69,46 @@ def format_report(
     metrics: Iterable[str] | None = None,
     averages: Iterable[str] | None = ("macro", "weighted"),
     ci: float | None = None,
-    seed: int = 0,
-    **options: Unpack[Scoring],
+    baseline: Baseline | None = None,
+    **options: Unpack[Showing],
 ) -> str:
     """The report as aligned text, with accuracy, macro and weighted rows.
 
     Footnotes name the classes that were only predicted, and the number of rows left out.
     """
-    from crosstally.render.report import Report
+    from crosstally.api import pages
 
     layout = Layout.report(metrics, averages)
     call = Call.of(y_true, y_pred, by, {**options, "ci": ci})
-    check_key_names(call.by, layout.columns(bounds=ci is not None))
-    return Report.of(call.matrix(), layout).text(digits)
+    check_key_names(call.by, layout.columns(bounds=ci is not None, deltas=baseline is not None))
+    return pages.report(Evaluation.of(call, baseline), layout).text(digits)
 
 
-@dense_matrix
+@call_forms
+def check(
+    y_true: Values = None,
+    y_pred: Values = None,
+    *,
+    require: str | Iterable[str],
+    baseline: Baseline | None = None,
+    by: Keys | None = None,
+    ci: float | None = None,
+    **options: Unpack[Scoring],
+) -> Verdict:
+    """Test gates on the report's figures. The verdict is true if each holds in every group.
+
+    A gate also fails on NaN, on a class that does not occur, and on a group with no rows to score.
+
+    >>> check([0, 1, 1], [0, 1, 0], require=["accuracy>=0.5", "each.recall>0.5"])
+    Gate passed: accuracy>=0.5
+    Gate failed: each.recall>0.5: class 1 has 0.5, and the bound is > 0.5.
+    """
+    if not (gates := Gate.parse_all(require, Target.in_report, baseline=baseline is not None)):
+        raise CrosstallyError("require names no gate, so nothing could fail. Pass one, such as 'macro.f1>=0.8'.")
+    call = Call.of(y_true, y_pred, by, {**options, "ci": ci})
+    return Evaluation.of(call, baseline, gates).verdict(call.options.output or call.source.output)
+
+
 @call_forms
 def confusion_matrix(
     y_true: Values = None,
@@ -84,8 +117,8 @@ def confusion_matrix(
     as_frame: bool = False,
     *,
     by: None = None,
-    **options: Unpack[Scoring],
-) -> Any:
+    **options: Unpack[Showing],
+) -> Square:
     """The N x N matrix, with actual classes in rows and predicted ones in columns.
 
     By default it sums to 1. `normalised=False` gives counts, and "true" or "pred" divide by rows or by
@@ -102,15 +135,16 @@ def confusion_matrix(
             "confusion_matrix gives one matrix, so it takes no groups. Use confusion_counts for a table of "
             "each group's cells, or roll a tally up first."
         )
+    if not as_frame:
+        call.refuse("target_names", "without as_frame, the matrix has no labels")
     matrix = call.matrix()
     values = tables.dense(matrix, normalised, with_unanswered=as_frame)
     return results.labelled_matrix(values, matrix.names.filter(matrix.reported[:-1])) if as_frame else values
 
 
-@tidy
 @call_forms
 def confusion_counts(
-    y_true: Values = None, y_pred: Values = None, *, by: Keys | None = None, **options: Unpack[Scoring]
+    y_true: Values = None, y_pred: Values = None, *, by: Keys | None = None, **options: Unpack[Listing]
 ) -> Table:
     """The matrix in long form: `*by, actual, predicted, count`, only the cells that occur."""
     call = Call.of(y_true, y_pred, by, options)
@@ -121,10 +155,9 @@ def confusion_counts(
     )
 
 
-@tidy
 @call_forms
 def top_confusions(
-    y_true: Values = None, y_pred: Values = None, *, n: int = 10, by: Keys | None = None, **options: Unpack[Scoring]
+    y_true: Values = None, y_pred: Values = None, *, n: int = 10, by: Keys | None = None, **options: Unpack[Listing]
 ) -> Table:
     """Each group's `n` commonest mistakes: `*by, actual, predicted, count, share` (of the actual class)."""
     check_count("n", n)

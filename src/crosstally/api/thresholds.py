@@ -8,7 +8,12 @@ from numbers import Real
 from typing import Literal, Unpack
 
 from crosstally.api.forms import call_forms
-from crosstally.api.keywords import Keys, Ranking, Table, Values, tidy
+from crosstally.api.keywords import (
+    Keys,
+    Ranking,
+    Table,
+    Values,
+)
 from crosstally.api.score_call import ScoreCall
 from crosstally.errors import CrosstallyError
 from crosstally.metrics import OUTCOMES, Metric, find_metric
@@ -20,7 +25,6 @@ from crosstally.targets import Gate, Target
 _SHOWN = ("precision", "recall", "f1")
 
 
-@tidy
 @call_forms
 def threshold_table(
     y_true: Values = None,
@@ -47,7 +51,6 @@ def threshold_table(
     )
 
 
-@tidy
 @call_forms
 def best_threshold(
     y_true: Values = None,
@@ -88,7 +91,6 @@ def best_threshold(
     )
 
 
-@tidy
 @call_forms
 def calibration_table(
     y_true: Values = None,

@@ -10,6 +10,7 @@ from crosstally.aggregate import tables
 from crosstally.api.call import Call
 from crosstally.api.forms import call_forms
 from crosstally.api.keywords import Keys, Querying
+from crosstally.api.parameters import documented
 from crosstally.errors import CrosstallyError, DatabaseError, unknown
 from crosstally.options import IfExists, Layout, check_choice
 from crosstally.request import check_key_names
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 # SQLGlot is imported inside each function, so that users of frames and files never load it.
 
 
+@documented
 def table(
     name: str | Sequence[str],
     con: Any = None,
@@ -41,6 +43,7 @@ def table(
     return SqlSource(Origin(table_name(name), where=where, params=params), con, dialect)
 
 
+@documented
 def query(
     sql: str, con: Any = None, *, params: Sequence[Any] | Mapping[str, Any] | None = None, dialect: str | None = None
 ) -> Source:

@@ -125,8 +125,8 @@ def call(arguments: Arguments, data: Any, **options: Any) -> Call:
     return Call.of(*columns(arguments), slices(arguments), keywords(arguments) | {"data": data} | options)
 
 
-def subtitle(arguments: Arguments, actual: str, predicted: str) -> str:
+def subtitle(arguments: Arguments, actual: str, predicted: Iterable[str]) -> str:
     """A file's own name, not the folders above it: the page gets passed around."""
     name = arguments["source"]
     name = "standard input" if name == "-" else "a query" if _IS_QUERY.match(name) else Path(name).name
-    return f"{predicted} against {actual}, in {name}"
+    return f"{', '.join([*predicted][:10])} against {actual}, in {name}"

@@ -59,7 +59,7 @@ command.command_class = _Subcommand
 @_columns
 @flags.together(flags.naming, flags.deciding, flags.showing, flags.layout, flags.interval, flags.output, flags.require)
 @click.option("--baseline", metavar="TALLY", help="Show the change from this tally, and allow delta. gates.")
-@flags.reading
+@flags.counting
 @click.option("--into", metavar="TABLE", help="With --db, store the report in this table.")
 @click.option("--if-exists", type=click.Choice(["fail", "append", "replace", "replace_groups"]), help="[default: fail]")
 @click.option("--constant", multiple=True, metavar="NAME=VALUE", help="With --into, add this column; repeatable.")
@@ -86,7 +86,7 @@ def report(**arguments: Any) -> int:
 @click.argument("source")
 @_columns
 @click.option("--normalised", type=click.Choice(["true", "pred", "all"]), help="Shares of the row, column or total.")
-@flags.together(flags.naming, flags.deciding, flags.showing, flags.output, flags.reading)
+@flags.together(flags.naming, flags.deciding, flags.showing, flags.output, flags.counting)
 def matrix(**arguments: Any) -> int:
     """The confusion matrix: a square to read, or a row for each cell in CSV and JSON.
 
@@ -101,7 +101,7 @@ def matrix(**arguments: Any) -> int:
 @command.command()
 @click.argument("source")
 @_columns
-@flags.together(flags.tally_output, flags.naming, flags.deciding, flags.reading)
+@flags.together(flags.tally_output, flags.naming, flags.deciding, flags.counting)
 def tally(**arguments: Any) -> int:
     """Count once and save the counts, to report or merge later.
 
@@ -130,7 +130,7 @@ def merge(**arguments: Any) -> int:
 @command.command()
 @flags.together(*map(click.argument, ("source", "y_true", "pred_a", "pred_b")))
 @click.option("--metrics", "--metric", multiple=True, metavar="A,B,...", help="More figures, named as in gates.")
-@flags.together(flags.naming, flags.deciding, flags.showing, flags.interval, flags.output, flags.reading)
+@flags.together(flags.naming, flags.deciding, flags.showing, flags.interval, flags.output, flags.counting)
 def compare(**arguments: Any) -> int:
     """Two models on the same rows: the difference (B - A), its interval, and McNemar's test.
 

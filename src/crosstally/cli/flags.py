@@ -36,9 +36,11 @@ reading = together(
     click.option("--db", metavar="URL", help="SOURCE is a table or SELECT in this database. [env: CROSSTALLY_DB]"),
     click.option("--where", metavar="SQL", help="With --db, count only the table's rows that meet this."),
     click.option("--dialect", metavar="NAME", help="With --db, the SQL dialect, if the URL does not say it."),
-    click.option("--engine", type=click.Choice(["polars", "duckdb"]), help="Force this engine's own group-by."),
     click.option("--encoding", metavar="NAME", help="The encoding of CSV files. [default: utf-8]"),
     click.option("--ignore-case", is_flag=True, help="Join labels that differ only in letter case."),
+)
+counting = together(
+    reading, click.option("--engine", type=click.Choice(["polars", "duckdb"]), help="Force this engine's own group-by.")
 )
 missing = click.option(
     "--missing",
@@ -56,14 +58,14 @@ layout = together(
     ),
     _list("--averages", metavar="A,B,...", help="Summary rows: macro, weighted, micro. [default: macro,weighted]"),
 )
-interval = together(
-    click.option("--ci", type=float, metavar="LEVEL", help="Give intervals at this level, such as 0.95."),
-    click.option("--seed", type=int, expose_value=False, help="Intervals are computed, so every seed gives the same."),
-)
+interval = click.option("--ci", type=float, metavar="LEVEL", help="Give intervals at this level, such as 0.95.")
 output = together(
     click.option("--format", "format_", type=click.Choice(FORMATS), help="[default: by -o's extension, or text]"),
-    click.option("-o", "--output", metavar="FILE", help="Write here, whole or not at all."),
+    _list("-o", "--output", metavar="FILE", help="Write here, whole or not at all; repeat for more formats."),
     click.option("--digits", type=click.IntRange(0, 17), help="Decimals in text, Markdown and HTML."),
 )
-require = _list("--require", metavar="GATE", help="Exit with status 1 unless this holds in every group; repeatable.")
+require = together(
+    _list("--require", metavar="GATE", help="Exit with status 1 unless this holds in every group; repeatable."),
+    click.option("--verdicts", metavar="FILE", help="Write a row here for each figure that a gate tested."),
+)
 tally_output = click.option("-o", "--output", metavar="FILE", required=True, help="Where to save the tally.")

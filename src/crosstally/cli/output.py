@@ -4,74 +4,110 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from crosstally import progress
+from crosstally.api import Verdict
 from crosstally.atomic import write_atomically
 from crosstally.cli.flags import FORMATS
-from crosstally.cli.gates import Verdict
 from crosstally.errors import CrosstallyError
 from crosstally.render import data, text
-from crosstally.render.document import Document
+from crosstally.render.document import Document, Section
 from crosstally.render.grid import harmless
 
 GATE_FAILED = 1
 _BY_SUFFIX = {
     **{f".{name}": name for name in FORMATS},
-    "": "text",
     ".txt": "text",
     ".log": "text",
     ".md": "markdown",
     ".htm": "html",
 }
+_DATA_FORMATS = ("csv", "json")
 _QUIET_SECONDS = 0.7
 
 
 @dataclass(frozen=True)
 class Output:
-    path: str | None
-    format: str
+    formats: Mapping[str | None, str]  # by path. None is standard output
+    verdicts: Mapping[str | None, str]  # the same, for the table of verdicts
     digits: int
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], inputs: Sequence[Path], digits: int) -> Output:
         """Checked before any row is read."""
-        path = destination(arguments["output"], [*inputs, *map(Path, filter(None, [arguments.get("baseline")]))])
-        suffix = Path(path or "").suffix.lower()
-        if not arguments["format_"] and suffix not in _BY_SUFFIX:
-            raise CrosstallyError(f"No format goes with the extension {suffix!r}. Pass --format {'|'.join(FORMATS)}.")
-        return cls(
-            path,
-            arguments["format_"] or _BY_SUFFIX[suffix],
-            digits if arguments["digits"] is None else arguments["digits"],
-        )
+        inputs, chosen = [*inputs, *map(Path, filter(None, [arguments.get("baseline")]))], arguments["format_"]
+        paths = [destination(path, inputs) for path in arguments["output"] or ["-"]]
+        of_verdicts = [destination(path, inputs) for path in filter(None, [arguments.get("verdicts")])]
+        if len({path and Path(path).resolve() for path in paths + of_verdicts}) < len(paths + of_verdicts):
+            raise CrosstallyError("Two outputs go to one place, so one would be lost. Give each its own file.")
+        if of_verdicts and not arguments["require"]:
+            raise CrosstallyError("--verdicts writes what the gates found. Pass --require.")
+        open_to_choice = paths if len(paths) == 1 else [path for path in paths if not _BY_SUFFIX.get(_suffix(path))]
+        if chosen and not open_to_choice:
+            raise CrosstallyError("Beside several -o, each file's extension names its format. Leave --format out.")
+        formats = {path: chosen if chosen and path in open_to_choice else _format(path) for path in paths}
+        output = cls(formats, {path: _format(path) for path in of_verdicts}, digits)
+        if arguments["digits"] is None:
+            return output
+        if {*output.formats.values(), *output.verdicts.values()} <= set(_DATA_FORMATS):
+            raise CrosstallyError("CSV and JSON are never rounded. Leave --digits out.")
+        return replace(output, digits=arguments["digits"])
 
-    def show(self, document: Document, subtitle: str, verdicts: Sequence[Verdict] = ()) -> int:
-        """Write the document, even if a gate failed, and return the exit status."""
-        write(self._rendered(document, subtitle, verdicts), self.path)
-        failures = [line for passed, line in verdicts if not passed]
-        # Nothing may be left out silently, and these two formats have no place for a note.
-        notes = [note for note in document.notes if note.startswith("Left out")] * (self.format in ("csv", "json"))
-        for line in (*notes, *failures):
+    def show(
+        self,
+        document: Document,
+        subtitle: str,
+        sections: Callable[[int], list[Section]] | None = None,
+        verdict: Verdict | None = None,
+    ) -> int:
+        """Write the document, even if a gate failed, and return the exit status. `sections` are those of its page."""
+        lines = [] if verdict is None else verdict.lines
+
+        def rendered(document: Document, form: str, sections: Callable[[int], list[Section]] | None) -> str:
+            if form == "html":
+                from crosstally.render import html
+
+                return html.page(
+                    document, subtitle, sections(self.digits) if sections else [document.section(self.digits)], lines
+                )
+            if form == "markdown":
+                return text.markdown(document.grid(self.digits), [line for _, line in lines], document.notes)
+            if form == "text":
+                return document.text(self.digits)
+            return data.csv(document.table) if form == "csv" else data.json(document.table)
+
+        # Nothing is written until all has been made.
+        contents = {path: rendered(document, form, sections) for path, form in self.formats.items()}
+        if verdict is not None and self.verdicts:
+            table = Document("Verdicts", verdict.table, verdict.table.width - 3)
+            contents |= {path: rendered(table, form, None) for path, form in self.verdicts.items()}
+        for path, content in contents.items():
+            write(content, path)
+        # Nothing may be left out silently, and CSV and JSON have no place for a note.
+        is_data = any(form in _DATA_FORMATS for form in self.formats.values())
+        notes = [note for note in document.notes if is_data and note.startswith("Left out")]
+        for line in (*notes, *(line for passed, line in lines if not passed)):
             click.echo(line, err=True)
-        return GATE_FAILED if failures else 0
+        return 0 if verdict is None or verdict else GATE_FAILED
 
-    def _rendered(self, document: Document, subtitle: str, verdicts: Sequence[Verdict]) -> str:
-        if self.format == "html":
-            from crosstally.render import html
 
-            return html.page(document, self.digits, subtitle, verdicts)
-        if self.format == "markdown":
-            return text.markdown(document.grid(self.digits), [*document.notes, *(line for _, line in verdicts)])
-        if self.format == "text":
-            return document.text(self.digits)
-        return data.csv(document.table) if self.format == "csv" else data.json(document.table)
+def _suffix(path: str | None) -> str:
+    return Path(path or "").suffix.lower()
+
+
+def _format(path: str | None) -> str:
+    if _suffix(path) and _suffix(path) not in _BY_SUFFIX:
+        raise CrosstallyError(
+            f"No format goes with the extension {_suffix(path)!r}. Pass --format {'|'.join(FORMATS)}."
+        )
+    return _BY_SUFFIX.get(_suffix(path), "text")
 
 
 def destination(path: str | None, inputs: Sequence[Path]) -> str | None:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from crosstally.errors import plural
 from crosstally.render import text
 from crosstally.render.grid import Grid
+
+# A page stays small, and quick to sort, with this many rows in a table.
+PAGE_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,10 @@ class Document:
     table: pl.DataFrame
     names: int  # how many leading columns hold names, not figures
     notes: Sequence[str] = field(default=(), kw_only=True)
+    scoped: bool = field(default=False, kw_only=True)  # the names end with `scope, label`
 
     def grid(self, digits: int) -> Grid:
-        return Grid.of(self.table, self.names, digits)
+        return (Grid.of_scoped if self.scoped else Grid.of)(self.table, self.names, digits)
 
     def body(self, digits: int) -> str:
         return text.aligned(self.grid(digits))
@@ -39,5 +44,10 @@ class Document:
     def text(self, digits: int) -> str:
         return "\n".join([self.body(digits), *(["\n".join(self.notes) + "\n"] if self.notes else [])])
 
-    def sections(self, digits: int) -> list[Section]:
-        return [Section("table", "", self.grid(digits))]
+    def section(self, digits: int) -> Section:
+        note = f"The first {PAGE_ROWS:,} rows. CSV and JSON have them all." if self.table.height > PAGE_ROWS else ""
+        return Section("table", "", replace(self, table=self.table.head(PAGE_ROWS)).grid(digits), note)
+
+
+def left_out_note(rows: int) -> str:
+    return f"Left out: {plural(rows, 'row')} with a missing value."

@@ -25,30 +25,28 @@ class Grid:
 
     @classmethod
     def of(cls, table: pl.DataFrame, names: int, digits: int) -> Grid:
-        """A figure's `_low`, `_high` and `_change` columns are shown in its own."""
+        """A figure's `_low`, `_high` and `_delta` columns are shown in its own."""
         leading, figures = table.get_columns()[:names], {c.name: c for c in table.get_columns()[names:]}
         shown = {}
         for name, column in figures.items():
-            if name.rpartition("_")[0] in figures and name.endswith(("_low", "_high", "_change")):
+            if name.rpartition("_")[0] in figures and name.endswith(("_low", "_high", "_delta")):
                 continue
             shown[name] = number(column, digits)
             if f"{name}_low" in figures:
                 low, high = (number(figures[name + end], digits) for end in ("_low", "_high"))
                 shown[name] += (" [" + low + ", " + high + "]").set(low == "", "")
-            if f"{name}_change" in figures:
-                change = number(figures[f"{name}_change"], digits, sign="+")
+            if f"{name}_delta" in figures:
+                change = number(figures[f"{name}_delta"], digits, sign="+")
                 shown[name] += (" (" + change + ")").set(change == "", "")
         header = visible(pl.Series([*table.columns[:names], *shown], dtype=pl.String)).to_list()
         return cls(header, [*map(label, leading), *shown.values()], names)
 
     @classmethod
-    def of_scoped(cls, table: pl.DataFrame, keys: int, digits: int) -> Grid:
-        """For `*by, [scope,] label, *figures`. An average's name takes the place of its null label."""
-        columns = table.get_columns()
-        if "scope" in table.columns[keys : keys + 1]:
-            scope = columns.pop(keys)
-            columns[keys] = label(columns[keys]).zip_with(scope == "class", scope + " avg").alias("label")
-        return cls.of(pl.DataFrame(columns), keys + 1, digits)
+    def of_scoped(cls, table: pl.DataFrame, names: int, digits: int) -> Grid:
+        """For names that end with `scope, label`. An average's name takes the place of its null label."""
+        *keys, scope, labels = table.get_columns()[:names]
+        shown = label(labels).zip_with(scope == "class", scope + " avg").alias("label")
+        return cls.of(pl.DataFrame([*keys, shown, *table.get_columns()[names:]]), names - 1, digits)
 
     def rows(self) -> list[tuple[str, ...]]:
         return list(zip(*self.columns, strict=True))

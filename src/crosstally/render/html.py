@@ -8,28 +8,15 @@ from functools import cache
 import jinja2
 import numpy as np
 
-from crosstally.aggregate.matrix import Matrix
-from crosstally.cells import Cells
-from crosstally.errors import CrosstallyError
-from crosstally.options import Layout, Options
-from crosstally.render.document import Document
+from crosstally.render.document import Document, Section
 from crosstally.render.lines import Line
-from crosstally.render.report import Report
 
 
-def page(document: Document, digits: int, subtitle: str, verdicts: Sequence[tuple[bool, str]]) -> str:
-    sections = document.sections(digits)
+def page(document: Document, subtitle: str, sections: Sequence[Section], verdicts: Sequence[tuple[bool, str]]) -> str:
     return _template("page.html").render(document=document, subtitle=subtitle, verdicts=verdicts, sections=sections)
 
 
-def notebook_display(title: str, cells: Cells) -> str:
-    """Headline scores and the heat map. A tally that cannot be scored as it stands says why."""
-    sections, notes = [], []
-    try:
-        report = Report.of(Matrix.of(cells, Options(missing="wrong")).pooled(), Layout.report(None, None))
-        sections, notes = [part for part in report.sections(3) if part.kind != "table"], list(report.notes)
-    except CrosstallyError as error:
-        notes = [str(error)]
+def notebook(title: str, sections: Sequence[Section], notes: Sequence[str]) -> str:
     return _template("notebook.html").render(title=title.strip("<>"), sections=sections, notes=notes)
 
 

@@ -25,13 +25,14 @@ def aligned(grid: Grid) -> str:
     return "".join("  ".join(row).rstrip() + "\n" for row in rows)
 
 
-def markdown(grid: Grid, notes: Sequence[str]) -> str:
+def markdown(grid: Grid, before: Sequence[str], after: Sequence[str]) -> str:
     cells = [*map(_escaped, grid.columns[: grid.names]), *grid.columns[grid.names :]]
     columns = _columns(_escaped(pl.Series(grid.header, dtype=pl.String)).to_list(), cells, grid.names, least=3)
     for place, column in enumerate(columns):
         column.insert(1, "-" * (cell_len(column[0]) - 1) + ("-" if place < grid.names else ":"))
     table = "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
-    return "\n\n".join([table, *_escaped(pl.Series(notes, dtype=pl.String))]) + "\n"
+    above, below = (_escaped(pl.Series(lines, dtype=pl.String)) for lines in (before, after))
+    return "\n\n".join([*above, table, *below]) + "\n"
 
 
 def _columns(header: Sequence[str], columns: Sequence[pl.Series], names: int, least: int = 0) -> list[list[str]]:

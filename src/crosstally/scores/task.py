@@ -43,8 +43,7 @@ class Task:
     assumed_positive: bool = False
     # A row with no score can be counted as wrong.
     counts_misses: bool = False
-    # Having no rows is no error.
-    dry: bool = False
+    may_be_empty: bool = False
 
     @property
     def width(self) -> int:
@@ -102,7 +101,7 @@ class Task:
                 "and this metric has no way to count a missing score as wrong. Use missing='drop'."
             )
         amount = frame["weight" if cells.weighted else "rows"].to_numpy()
-        if not request.by and not self.dry and not amount.any():
+        if not request.by and not self.may_be_empty and not amount.any():
             raise no_weight() if len(amount) else no_rows(left_out)
         classes, place = encode(frame["actual"])
         code = frame["code"].to_numpy()

@@ -25,4 +25,4 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
     if arguments["missing"] in ("drop", "wrong"):
         legend.append("Left out: any row with no truth. A row with no prediction counts as a miss.")
     document = Document("Model comparison", table, table.columns.index("metric") + 1, notes=legend)
-    return output.show(document, given.subtitle(arguments, columns[0], " and ".join(columns[1:])))
+    return output.show(document, given.subtitle(arguments, columns[0], columns[1:]))

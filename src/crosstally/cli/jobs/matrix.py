@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from functools import partial
 
+from crosstally.api import pages
 from crosstally.cli import arguments as given
 from crosstally.cli.arguments import Arguments
 from crosstally.cli.output import Output, progress_on_terminal
-from crosstally.render.matrix import MatrixDocument
-from crosstally.render.report import notes
 from crosstally.request import check_key_names
 
 
@@ -18,5 +18,7 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
     check_key_names(call.by, ["actual", "predicted", "count", "share"])
     with progress_on_terminal():
         matrix = call.matrix()
-    subtitle = given.subtitle(arguments, call.request.names["actual"], call.request.names["predicted"])
-    return output.show(MatrixDocument.of(matrix, arguments["normalised"], notes(matrix)), subtitle)
+    subtitle = given.subtitle(arguments, *call.compared)
+    return output.show(
+        pages.confusions(matrix, arguments["normalised"]), subtitle, partial(pages.confusion_sections, matrix)
+    )

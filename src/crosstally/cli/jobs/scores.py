@@ -5,28 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
+from crosstally.api import score_pages
 from crosstally.api.score_call import ScoreCall
+from crosstally.api.verdict import Figures, Verdict
 from crosstally.cli import arguments as given
-from crosstally.cli import gates
 from crosstally.cli.arguments import Arguments
-from crosstally.cli.gates import Figures
 from crosstally.cli.output import Output, progress_on_terminal
 from crosstally.errors import CrosstallyError, unknown
-from crosstally.render.scores import ScoresDocument
 from crosstally.request import check_key_names
-from crosstally.scores.summaries import OVERVIEW
+from crosstally.scores.summaries import OVERVIEW, overview
 from crosstally.targets import Gate, Target
 
 
 def run(arguments: Arguments, stack: ExitStack) -> int:
     columns: Sequence[str] = arguments["scores"]
-    required = [Gate.parse(text, lambda name: _score_target(name, len(columns))) for text in arguments["require"]]
-    gates.require_baseline(required, arguments["baseline"])
-    gates.refuse_percentages([gate for gate in required if gate.target.metric == "brier"], 2)
+    target = partial(_score_target, width=len(columns))
+    gates = Gate.parse_all(arguments["require"], target, baseline=arguments["baseline"] is not None)
     data, files = given.source(arguments, stack)
     output = Output.of(arguments, files, digits=4)
     y_score = given.pairs(columns) if any("=" in column for column in columns) else list(columns)
@@ -36,9 +35,12 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
     check_key_names(by, ["scope", "label", *OVERVIEW])
     baseline = _earlier_scores(arguments["baseline"], by) if arguments["baseline"] else None
     with progress_on_terminal():
-        document = call.run(lambda backend, task: ScoresDocument.of(backend, replace(task, dry=bool(required))))
-    verdicts = gates.checked(required, _score_figures(document.table, by, document.survey.every_group), baseline)
-    return output.show(document, given.subtitle(arguments, arguments["y_true"], ", ".join(columns[:10])), verdicts)
+        backend, task = call.run(lambda backend, task: (backend, replace(task, may_be_empty=bool(gates))))
+        survey, table = overview(backend, task)
+    document = score_pages.overview(survey, table)
+    verdict = Verdict.of(gates, _score_figures(table, by, survey.every_group), baseline) if gates else None
+    sections = partial(score_pages.sections, backend, survey, document)
+    return output.show(document, given.subtitle(arguments, arguments["y_true"], columns), sections, verdict)
 
 
 def _score_target(text: str, width: int) -> Target:
@@ -47,7 +49,7 @@ def _score_target(text: str, width: int) -> Target:
         raise unknown("metric", target.column, OVERVIEW)
     if target.scope == "micro" or (target.scope and width == 1):
         raise CrosstallyError(f"There is no figure {text!r} for these scores. Write {target.metric}.")
-    return target
+    return replace(target, highest=2) if target.metric == "brier" else target
 
 
 def _score_figures(table: pl.DataFrame, by: tuple[str, ...], groups: pl.DataFrame | None = None) -> Figures:

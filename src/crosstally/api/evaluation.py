@@ -1,0 +1,75 @@
+"""One scan's counts, perhaps beside an earlier run's: the report and the verdict that follow from them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from crosstally.aggregate.matrix import Matrix
+from crosstally.aggregate.tables import baseless
+from crosstally.api.call import Call, loaded_tally
+from crosstally.api.verdict import Figures, Verdict
+from crosstally.codes import matches, take
+from crosstally.counts import Tally
+from crosstally.errors import CrosstallyError
+from crosstally.inference import intervals
+from crosstally.metrics import AVERAGES, OUTCOMES
+from crosstally.options import Layout, Output
+from crosstally.request import by_roles
+from crosstally.targets import Gate
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    matrix: Matrix
+    baseline: Matrix | None = None
+    gates: Sequence[Gate] = ()
+
+    @classmethod
+    def of(cls, call: Call, baseline: Any = None, gates: Sequence[Gate] = ()) -> Evaluation:
+        """Scan the source. `baseline` is a tally, or saved ones."""
+        earlier = None if baseline is None else loaded_tally(baseline)
+        call = replace(call, may_be_empty=True) if gates else call
+        matrix = call.matrix(intervals=any(gate.target.end for gate in gates))
+        return cls(matrix, None if earlier is None else _comparable(earlier, matrix), gates)
+
+    def report(self, layout: Layout) -> pl.DataFrame:
+        """With a baseline, each metric is followed by its `_delta`."""
+        now = intervals.report(self.matrix, layout)
+        if self.baseline is None:
+            return now
+        then = intervals.report(replace(self.baseline, options=replace(self.baseline.options, ci=None)), layout)
+        shared = [*self.baseline.by, *layout.leading_columns]
+        ours, theirs = (pl.DataFrame([table[name] for name in shared]) for table in (now, then))
+        place = matches(ours, theirs, shared)
+        columns = now.to_dict() | {f"{m.name}_delta": now[m.name] - take(then[m.name], place) for m in layout.metrics}
+        names = layout.columns(bounds=self.matrix.options.ci is not None, deltas=True)
+        return pl.DataFrame({name: columns[name] for name in (*self.matrix.by, *names)})
+
+    def verdict(self, output: Output = "polars") -> Verdict:
+        earlier = None if self.baseline is None else _figures(self.baseline, self.gates)
+        return Verdict.of(self.gates, _figures(self.matrix, self.gates), earlier, output)
+
+
+def _comparable(earlier: Tally, matrix: Matrix) -> Matrix:
+    """The baseline under this run's options, sliced by the keys that both have."""
+    if earlier.weighted != matrix.weighted:
+        raise CrosstallyError("One of this run and the baseline is weighted, and the other is not. Count both alike.")
+    names = matrix.options.target_names
+    if isinstance(names, Sequence):  # the baseline may have other classes, which a list would misname
+        names = dict(zip(matrix.classes.filter(matrix.reported[:-1]), names, strict=False))
+    cells = earlier.rollup(name for name in matrix.by if name in earlier.by).cells
+    return Matrix.of(cells, replace(matrix.options, target_names=names))
+
+
+def _figures(matrix: Matrix, gates: Sequence[Gate]) -> Figures:
+    """What the gates read, which need not be among the columns shown."""
+    level = (matrix.options.ci or 0.95) if any(gate.target.end for gate in gates) else None
+    numbered = replace(matrix, by=tuple(by_roles(len(matrix.by))), options=replace(matrix.options, ci=level))
+    layout = Layout.report([*(gate.target.metric for gate in gates), *OUTCOMES], AVERAGES)
+    table = intervals.report(numbered, layout)
+    unfounded = {metric.name: baseless(table, metric) for metric in layout.metrics if metric.kind == "class"}
+    return Figures(table, matrix.by, matrix.every_group, unfounded, listed=bool(matrix.listed))

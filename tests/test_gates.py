@@ -1,0 +1,113 @@
+"""Gates and baselines, from Python. The command prints the same verdict."""
+
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import close
+
+import crosstally as ct
+
+
+def rows(text):
+    return pl.read_csv(("k,y,p\n" + text.replace(" ", "\n")).encode(), schema=dict.fromkeys("kyp", pl.String))
+
+
+def failures(text, gate, baseline=None, baseline_by="k", **options):
+    earlier = baseline and ct.tally(rows(baseline), "y", "p", by=baseline_by)
+    verdict = ct.check(rows(text), "y", "p", require=gate, baseline=earlier, **options)
+    found = [line.split(": ", 2)[2] for line in str(verdict).splitlines() if line.startswith("Gate failed")]
+    assert (bool(verdict), verdict.table["passed"].not_().sum()) == (not found, len(found))
+    return found
+
+
+ROWS = "eu,a,a eu,b,b us,a,a us,a,b"
+
+
+@pytest.mark.parametrize(
+    ("gate", "expected"),
+    [
+        ("accuracy>=0.5", []),
+        (" macro.f1 >= .9", ["k = us has 0.333333, and the bound is >= 0.9"]),
+        ("each.recall>0.5", ["k = us, class a has 0.5,", "k = us, class b has 0,"]),
+        ("each.fnr<=0.5", []),
+        ("class[b].fp<1", ["k = us, class b has 1,"]),
+        ("class[b].fnr<0.1", ["k = us has no class 'b'"]),
+        ("class[z].recall>=0", ["k = eu has no class 'z'", "k = us has no class 'z'"]),
+        ("accuracy_low>0.2", ["k = us has 0.0945312"]),
+        ("balanced_accuracy_adjusted>=0", ["k = us has nan"]),
+    ],
+)
+def test_gates(gate, expected):
+    assert all(part in line for part, line in zip(expected, failures(ROWS, gate, by="k"), strict=True))
+
+
+@pytest.mark.parametrize("gate", ["class[c].fnr<0.1", "each.fnr<0.1", "macro.fnr<0.1", "class[c].fpr<0.1"])
+def test_a_listed_class_that_is_absent_fails(gate):
+    (failure,) = failures(ROWS, gate, labels=["c"])
+    assert failure.startswith("the input has no")
+    assert failures(ROWS, "class[c].recall>0.9", labels=["c"], zero_division=1) == ["the input has no class 'c'."]
+
+
+def test_a_gate_fails_on_no_rows():
+    assert failures(ROWS + " asia,,a", "accuracy>=0", by="k", missing="drop") == ["k = asia has no rows."]
+    for by in (None, "k"):
+        assert failures("", "accuracy>=0", by=by) == ["the input has no rows."]
+    assert failures(ROWS, "macro.fnr<0.1", sample_weight=[0, 0, 0, 0]) == ["the input has no rows."]
+
+
+def test_slices_that_change_appear_or_vanish():
+    assert failures("eu,a,b us,a,a new,a,a", "delta.accuracy>=0", "eu,a,a us,a,a us,b,a uk,a,a", by="k") == [
+        "k = eu has -1, and the bound is >= 0.",
+        "k = new is not in the baseline.",
+        "k = uk has no rows.",
+    ]
+
+
+@pytest.mark.parametrize("now", ["eu,a,a", "eu,a,a eu,a,b"])
+@pytest.mark.parametrize("gate", ["delta.each.recall>=-1", "delta.class[b].recall>=-1", "delta.each.fnr<=1"])
+@pytest.mark.parametrize(("by", "baseline_by"), [(None, None), ("k", "k"), (None, "k"), ("k", None)])
+def test_a_class_that_has_vanished_fails(now, gate, by, baseline_by):
+    found = failures(now, gate, "eu,a,a eu,b,a", baseline_by, by=by)
+    assert {line.partition(" has ")[2] for line in found} == {"no class 'b'."}
+
+
+def test_a_baseline_that_lacks_a_key_is_compared_whole():
+    assert failures(ROWS, "delta.accuracy>=0", ROWS, None, by="k") == ["k = us has -0.25, and the bound is >= 0."]
+
+
+def test_the_table_of_verdicts():
+    verdict = ct.check([1, 0, 0], [1, 1, 0], by=["x", "x", "y"], require=["accuracy>0.5", "class[1].recall>0"])
+    assert isinstance(verdict.table, pd.DataFrame)
+    assert pl.from_pandas(verdict.table).rows() == [
+        ("accuracy>0.5", "x", None, 0.5, 0.5, False),
+        ("accuracy>0.5", "y", None, 1.0, 0.5, True),
+        ("class[1].recall>0", "x", "1", 1.0, 0.0, True),
+        ("class[1].recall>0", "y", "1", None, 0.0, False),
+    ]
+    assert list(verdict.table) == ["gate", "group", "label", "value", "bound", "passed"]
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_report_beside_its_baseline(lazy, tmp_path):
+    ct.tally(rows("eu,a,b eu,b,b"), "y", "p", by="k").save(path := tmp_path / "last.parquet")
+    frame = rows(ROWS).lazy() if lazy else rows(ROWS)
+    report = ct.classification_report(frame, "y", "p", by="k", metrics="recall", ci=0.9, baseline=path).lazy().collect()
+    assert report.columns == ["k", "label", "recall", "recall_low", "recall_high", "recall_delta", "support"]
+    assert report["recall_delta"].to_list() == [1, 0, None, None]
+    close(ct.classification_report([0, 1], [0, 0], baseline=ct.tally([0, 1], [0, 1]))["accuracy_delta"], [-0.5] * 2)
+    assert "0.75 (+0.25)" in ct.format_report(frame, "y", "p", baseline=path)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"require": []}, "names no gate"),
+        ({"require": "error<5"}, "never fail"),
+        ({"require": "delta.accuracy>=0"}, "Pass baseline"),
+        ({"require": "delta.accuracy>=0", "baseline": rows(ROWS)}, "not a tally"),
+        ({"require": "accuracy>=0", "baseline": ct.tally([1], [1], sample_weight=[2])}, "weighted"),
+    ],
+)
+def test_mistakes(options, message):
+    with pytest.raises(ct.CrosstallyError, match=message):
+        ct.check([1], [1], **options)
