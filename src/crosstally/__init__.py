@@ -1,6 +1,7 @@
 """Exact classification metrics on tables of any size, counted where the rows lie."""
 
 import importlib
+from importlib.util import find_spec
 
 
 # The API is loaded on first use, so that `crosstally --help` imports no engine. Its types are in `__init__.pyi`.
@@ -9,7 +10,8 @@ def __getattr__(name):
         return importlib.import_module("importlib.metadata").version(__name__)
     if name in ("expr", "plot"):
         return importlib.import_module(f"{__name__}.{name}")
-    if name == "__all__" or not name.startswith("_"):
+    # `from crosstally import errors` asks here before it imports the module.
+    if name == "__all__" or (name.isidentifier() and not name.startswith("_") and not find_spec(f"{__name__}.{name}")):
         api = importlib.import_module(f"{__name__}.api")
         globals().update({public: getattr(api, public) for public in api.__all__}, __all__=api.__all__)
         if name == "__all__" or name in api.__all__:
