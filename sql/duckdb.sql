@@ -554,6 +554,68 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         )
         ELSE COALESCE(SUM(s.fn) / NULLIF(SUM(s.tp) + SUM(s.fn), 0), zero_division)
       END AS m_fnr,
+      CASE
+        WHEN k.scope_no = 1
+        THEN AVG(COALESCE((
+          s.tp + s.fp
+        ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), zero_division))
+        WHEN k.scope_no = 2
+        THEN COALESCE(
+          SUM(
+            COALESCE(COALESCE((
+              s.tp + s.fp
+            ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), zero_division) * (
+              s.tp + s.fn
+            ), 0)
+          ) / NULLIF(
+            SUM(
+              COALESCE(COALESCE((
+                s.tp + s.fp
+              ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), zero_division) * 0 + (
+                s.tp + s.fn
+              ), 0)
+            ),
+            0
+          ),
+          AVG(COALESCE((
+            s.tp + s.fp
+          ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), zero_division))
+        )
+        ELSE COALESCE((
+          SUM(s.tp) + SUM(s.fp)
+        ) / NULLIF(SUM(s.tp) + SUM(s.fn) + SUM(s.fp) + SUM(s.tn), 0), zero_division)
+      END AS m_selection_rate,
+      CASE
+        WHEN k.scope_no = 1
+        THEN AVG(COALESCE((
+          s.tp + s.fn
+        ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), zero_division))
+        WHEN k.scope_no = 2
+        THEN COALESCE(
+          SUM(
+            COALESCE(COALESCE((
+              s.tp + s.fn
+            ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), zero_division) * (
+              s.tp + s.fn
+            ), 0)
+          ) / NULLIF(
+            SUM(
+              COALESCE(COALESCE((
+                s.tp + s.fn
+              ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), zero_division) * 0 + (
+                s.tp + s.fn
+              ), 0)
+            ),
+            0
+          ),
+          AVG(COALESCE((
+            s.tp + s.fn
+          ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), zero_division))
+        )
+        ELSE COALESCE((
+          SUM(s.tp) + SUM(s.fn)
+        ) / NULLIF(SUM(s.tp) + SUM(s.fn) + SUM(s.fp) + SUM(s.tn), 0), zero_division)
+      END AS m_prevalence,
       SUM(s.tp) AS m_tp,
       SUM(s.fp) AS m_fp,
       SUM(s.fn) AS m_fn,
@@ -602,6 +664,8 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
     s.m_npv AS "npv",
     s.m_fpr AS "fpr",
     s.m_fnr AS "fnr",
+    s.m_selection_rate AS "selection_rate",
+    s.m_prevalence AS "prevalence",
     s.m_accuracy AS "accuracy",
     s.m_error AS "error",
     s.m_balanced_accuracy AS "balanced_accuracy",
@@ -623,7 +687,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
 ));
 
 CREATE OR REPLACE MACRO classification_report(tbl, y_true, y_pred, slices := [], weight := 'crosstally_one', missing := 'error', zero_division := 0) AS TABLE
-SELECT * EXCLUDE (jaccard, specificity, npv, fpr, fnr, error, balanced_accuracy, balanced_accuracy_adjusted, mcc, kappa, kappa_linear, kappa_quadratic, tp, fp, fn, tn)
+SELECT * EXCLUDE (jaccard, specificity, npv, fpr, fnr, selection_rate, prevalence, error, balanced_accuracy, balanced_accuracy_adjusted, mcc, kappa, kappa_linear, kappa_quadratic, tp, fp, fn, tn)
 FROM classification_metrics(
   tbl, y_true, y_pred, slices := slices, weight := weight, missing := missing, zero_division := zero_division
 );

@@ -21,6 +21,8 @@ CREATE OR REPLACE FUNCTION classification_report(
   "npv" double precision,
   "fpr" double precision,
   "fnr" double precision,
+  "selection_rate" double precision,
+  "prevalence" double precision,
   "accuracy" double precision,
   "error" double precision,
   "balanced_accuracy" double precision,
@@ -461,6 +463,60 @@ WITH ct_cells AS (
       )
       ELSE COALESCE(SUM(s.fn) / NULLIF(SUM(s.tp) + SUM(s.fn), 0), $2)
     END AS m_fnr,
+    CASE
+      WHEN k.scope_no = 1
+      THEN AVG(COALESCE((
+        s.tp + s.fp
+      ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), $2))
+      WHEN k.scope_no = 2
+      THEN COALESCE(
+        SUM(COALESCE(COALESCE((
+          s.tp + s.fp
+        ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), $2) * (
+          s.tp + s.fn
+        ), 0)) / NULLIF(
+          SUM(COALESCE(COALESCE((
+            s.tp + s.fp
+          ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), $2) * 0 + (
+            s.tp + s.fn
+          ), 0)),
+          0
+        ),
+        AVG(COALESCE((
+          s.tp + s.fp
+        ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), $2))
+      )
+      ELSE COALESCE((
+        SUM(s.tp) + SUM(s.fp)
+      ) / NULLIF(SUM(s.tp) + SUM(s.fn) + SUM(s.fp) + SUM(s.tn), 0), $2)
+    END AS m_selection_rate,
+    CASE
+      WHEN k.scope_no = 1
+      THEN AVG(COALESCE((
+        s.tp + s.fn
+      ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), $2))
+      WHEN k.scope_no = 2
+      THEN COALESCE(
+        SUM(COALESCE(COALESCE((
+          s.tp + s.fn
+        ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), $2) * (
+          s.tp + s.fn
+        ), 0)) / NULLIF(
+          SUM(COALESCE(COALESCE((
+            s.tp + s.fn
+          ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), $2) * 0 + (
+            s.tp + s.fn
+          ), 0)),
+          0
+        ),
+        AVG(COALESCE((
+          s.tp + s.fn
+        ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), $2))
+      )
+      ELSE COALESCE((
+        SUM(s.tp) + SUM(s.fn)
+      ) / NULLIF(SUM(s.tp) + SUM(s.fn) + SUM(s.fp) + SUM(s.tn), 0), $2)
+    END AS m_prevalence,
     SUM(s.tp) AS m_tp,
     SUM(s.fp) AS m_fp,
     SUM(s.fn) AS m_fn,
@@ -509,6 +565,8 @@ SELECT
   s.m_npv AS "npv",
   s.m_fpr AS "fpr",
   s.m_fnr AS "fnr",
+  s.m_selection_rate AS "selection_rate",
+  s.m_prevalence AS "prevalence",
   s.m_accuracy AS "accuracy",
   s.m_error AS "error",
   s.m_balanced_accuracy AS "balanced_accuracy",

@@ -1,4 +1,4 @@
-"""Intervals and paired comparison. Their coverage is simulated in benchmarks/coverage.py."""
+"""Intervals and paired comparison. benchmarks/coverage.py simulates many more populations."""
 
 import numpy as np
 import polars as pl
@@ -45,6 +45,19 @@ def test_intervals_do_not_depend_on_engine_or_order(engine):
     options = {"ci": 0.95, "averages": "macro", "missing": "wrong", "by": "fold"}
     shuffled = ct.classification_report(messy().reverse(), "y", "yhat", engine=engine, **options)
     same_table(shuffled, ct.classification_report(messy(), "y", "yhat", **options))
+
+
+@pytest.mark.parametrize(("classes", "rows", "recall"), [(2, 300, 0.8), (5, 30, 0.8), (200, 600, 0.8), (100, 500, 0.9)])
+def test_intervals_cover_the_populations_score(classes, rows, recall):
+    """Averages over many small classes are biased, and an interval must reach over that too."""
+    random, samples = np.random.default_rng(0), 500
+    y = random.integers(classes, size=samples * rows)
+    p = (y + (random.random(len(y)) > recall) * random.integers(1, classes, len(y))) % classes
+    options = {"metrics": ["f1", "mcc"], "labels": range(classes), "averages": "macro", "output": "polars"}
+    report = ct.classification_report(y, p, by=np.arange(len(y)) // rows, ci=0.95, zero_division=np.nan, **options)
+    summary = report.filter(scope="macro")
+    for name, truth in {"f1": recall, "mcc": (recall - 1 / classes) / (1 - 1 / classes)}.items():
+        assert ((summary[f"{name}_low"] <= truth) & (truth <= summary[f"{name}_high"])).mean() >= 0.93
 
 
 REFERENCES = {

@@ -59,6 +59,8 @@ def test_rates_from_the_one_against_rest_matrices(case, data):
     tn, fp, fn, tp = sk.multilabel_confusion_matrix(y, p, **options).reshape(-1, 4).T.round(13)
     report = ct.classification_report(y, p, metrics=["tp", "fp", "fn", "tn"], **options)
     close(report.to_numpy().T, [tp, fp, fn, tn, tp + fn])
+    shares = ct.classification_report(y, p, metrics=["selection_rate", "prevalence"], **options)
+    close(shares.to_numpy().T[:2], [tp + fp, tp + fn] / (tp + fp + fn + tn))
     rates = {
         ct.specificity_score: (tn, fp),
         ct.npv_score: (tn, fn),

@@ -171,6 +171,8 @@ _DEFINITIONS = (
     Metric("npv", "class", lambda c: (c.tn, c.tn + c.fn), proportion=True),
     Metric("fpr", "class", lambda c: (c.fp, c.fp + c.tn), higher_is_better=False, proportion=True),
     Metric("fnr", "class", lambda c: (c.fn, c.support), higher_is_better=False, proportion=True),
+    Metric("selection_rate", "class", lambda c: (c.predicted, c.support + c.fp + c.tn), proportion=True),
+    Metric("prevalence", "class", lambda c: (c.support, c.support + c.fp + c.tn), proportion=True),
     Metric("accuracy", "matrix", lambda c: (c.total(c.tp), c.n), undefined=_NAN, proportion=True),
     Metric("error", "matrix", lambda c: (c.total(c.fn), c.n), higher_is_better=False, undefined=_NAN, proportion=True),
     Metric("balanced_accuracy", "matrix", _balanced_accuracy, undefined=_NAN),
