@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -15,9 +14,6 @@ from crosstally.render.grid import MISSING
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# Below this, a list is the quickest way from Polars' text to pandas'.
-_FEW_ROWS = 500
 
 
 def deferred(compute: Callable[[], pl.DataFrame], sample: Callable[[], pl.DataFrame]) -> pl.LazyFrame:
@@ -50,17 +46,7 @@ def to_pandas(frame: pl.DataFrame) -> pd.DataFrame:
 def _pandas_frame(columns: Collection[pl.Series], index: pd.Index[Any] | None) -> pd.DataFrame:
     import pandas as pd
 
-    frame = pd.DataFrame(dict(enumerate(map(pandas_values, columns))), index, copy=False)
-    frame.columns = _header(*(column.name for column in columns)).copy(deep=True)
-    return frame
-
-
-@lru_cache
-def _header(*names: str) -> pd.Index[str]:
-    """An index of text takes pandas longer to make than the rest of a small table."""
-    import pandas as pd
-
-    return pd.Index(names)
+    return pd.DataFrame({column.name: pandas_values(column) for column in columns}, index, copy=False)
 
 
 def indexed_by_label(report: pl.DataFrame) -> pd.DataFrame:
@@ -99,8 +85,6 @@ def pandas_values(column: pl.Series) -> Any:
         return pd.api.types.pandas_dtype("boolean" if dtype == pl.Boolean else str(dtype)).__from_arrow__(  # type: ignore[union-attr]
             column.to_arrow()
         )
-    if dtype == pl.String and 0 < len(column) < _FEW_ROWS:
-        return column.to_list()
     return column.to_pandas(date_as_object=True).array
 
 

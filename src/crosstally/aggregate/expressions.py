@@ -11,12 +11,11 @@ import numpy as np
 import polars as pl
 
 from crosstally.aggregate.classes import Slots
-from crosstally.codes import Array, take
+from crosstally.codes import Array
 from crosstally.metrics import ORDINAL_TERMS, OUTCOMES, Counts, Metric
 
 # These plans are a step or two over few rows: optimising one takes longer than running it.
 _AS_WRITTEN = pl.QueryOptFlags.none()
-_PARALLEL_FROM = 10_000
 
 
 @dataclass(frozen=True)
@@ -71,14 +70,6 @@ class Scorer:
         """The whole-matrix metrics, which `labels` does not narrow, with a row for each group."""
         return self._run("matrix", self._of_kind("matrix"), slice(None))
 
-    def class_rows(self) -> list[pl.Series]:
-        """Metrics of both kinds, with a row for each reported slot."""
-        slots = self.slots
-        if slots.matrix.groups != 1 or slots.matrix.options.labels == "actual":
-            return self.classes() + [take(column, slots.group[slots.shown]) for column in self.matrices()]
-        # One plan will do: the reported classes come first, and a whole-matrix value spreads over them.
-        return [column.slice(0, len(slots.shown)) for column in self._run("class", self.metrics, slice(None))]
-
     def _of_kind(self, kind: str) -> list[Metric]:
         return [metric for metric in self.metrics if metric.kind == kind]
 
@@ -92,6 +83,5 @@ class Scorer:
             group = pl.Series("group", self.slots.group[rows]).set_sorted()
             plan = pl.DataFrame([group, *terms]).lazy().group_by("group", maintain_order=True).agg(values).drop("group")
         else:
-            plan = pl.DataFrame(terms).lazy()
-            plan = plan.select(values) if len(self.slots.code) >= _PARALLEL_FROM else plan.select_seq(values)
+            plan = pl.DataFrame(terms).lazy().select(values)
         return plan.collect(engine="in-memory", optimizations=_AS_WRITTEN).get_columns()

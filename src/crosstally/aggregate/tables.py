@@ -43,9 +43,9 @@ def scores(matrix: Matrix, layout: Layout, bounds: Bounds | None = None) -> pl.D
         columns.append(take(pl.Series("scope", ["class", *averages]), scope))
         group = np.concatenate([group, np.tile(every_group, len(averages))])
         code = np.append(code, np.full(matrix.groups * len(averages), len(matrix.classes)))
-        columns += [take(column, group) for column in scorer.matrices()]
     else:
-        columns = scorer.class_rows()
+        columns = scorer.classes()
+    columns += [take(column, group) for column in scorer.matrices()]
     named = {column.name: column for column in (*columns, take(matrix.names, code).alias("label"))}
     if bounds:
         named |= bounds(scorer, averages, named)

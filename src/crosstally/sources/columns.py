@@ -20,9 +20,6 @@ from crosstally.engines.sparse import recoded
 from crosstally.errors import CrosstallyError
 from crosstally.sources.foreign import is_instance
 
-_BOOLEANS = pl.Series([False, True])
-# Below this, packing NumPy's booleans into bits is cheaper than decoding them later.
-_PACK_BELOW = 100_000
 _WAYS_OUT = (
     "If each row has exactly one class, pass that class. Rows that may have several labels or none are multilabel, "
     "which is not supported."
@@ -69,21 +66,6 @@ def _from_any(values: Any, name: str) -> Column:
 
 def is_frame(values: Any) -> bool:
     return isinstance(values, pl.DataFrame) or is_instance(values, "pandas", "DataFrame")
-
-
-def text_side_by_side(vectors: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Text in Arrow's layout must be copied into Polars'. Given a table, Polars copies its columns in parallel."""
-    texts = {}
-    for role, values in vectors.items():
-        if is_instance(values, "pandas", "Series") and getattr(values.dtype, "storage", None) == "pyarrow":
-            values = values.array.__arrow_array__()
-        if is_instance(values, "pyarrow", "ChunkedArray") and str(values.type) in ("string", "large_string"):
-            texts[role] = values
-    if len(texts) < 2 or len({len(values) for values in texts.values()}) > 1:
-        return vectors
-    import pyarrow as pa
-
-    return {**vectors, **pl.DataFrame(pl.from_arrow(pa.table(texts), rechunk=False)).to_dict()}
 
 
 def split_columns(values: Any) -> tuple[list[Any], list[str]]:
@@ -169,8 +151,6 @@ def _from_numpy(values: Array, name: str) -> Column:
         unmasked = _from_numpy(np.ma.getdata(values), name).plain()
         return Column(unmasked.set(pl.Series(np.ma.getmaskarray(values)), None))
     kind = values.dtype.kind
-    if kind == "b" and len(values) >= _PACK_BELOW:
-        return Column(pl.Series(values.view(np.uint8)), _BOOLEANS)
     # Labels are usually a few objects many times over, so their addresses can stand for them.
     if kind == "O" and (shared := recoded(np.frombuffer(np.ascontiguousarray(values), np.uintp))):
         codes, examples = shared

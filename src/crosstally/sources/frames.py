@@ -11,7 +11,7 @@ from crosstally.engines.batches import Batch, Part
 from crosstally.errors import CrosstallyError
 from crosstally.request import Request
 from crosstally.sources.base import LocalSource, position
-from crosstally.sources.columns import text_side_by_side, to_column
+from crosstally.sources.columns import to_column
 
 # Parts of this size bound the memory that a count needs, and keep Polars' 32-bit counts from overflowing.
 _PART_ROWS = 1 << 25
@@ -34,8 +34,8 @@ class Arrays(LocalSource):
         return column
 
     def parts(self, request: Request) -> Iterable[Part]:
-        vectors = text_side_by_side({role: self.lookup(column) for role, column in request.columns.items()})
-        batch = {role: to_column(vector, repr(request.names[role])) for role, vector in vectors.items()}
+        vectors = request.columns.items()
+        batch = {role: to_column(self.lookup(vector), repr(request.names[role])) for role, vector in vectors}
         rows = len(batch["actual"].values)
         for role, column in batch.items():
             if len(column.values) != rows:
