@@ -5,9 +5,11 @@ digits=$(cd "$(dirname "$0")" && pwd)/digits.csv
 cd "$(mktemp -d)"
 
 for day in 2026-03-01 2026-03-02 2026-03-03; do
-  grep -e '^y,' -e ",$day," "$digits" | crosstally tally - y yhat --by ink -o "$day.tally.parquet"
+  grep -e '^y,' -e ",$day," "$digits" | crosstally tally - y yhat --by ink --id "$day" -o "$day.tally.parquet"
 done
 crosstally merge '2026-03-*.tally.parquet' -o march.tally.parquet
+# The total lists its days, so this adds nothing.
+crosstally merge march.tally.parquet 2026-03-03.tally.parquet -o march.tally.parquet
 
 diff <(crosstally report march.tally.parquet --format csv) <(crosstally report "$digits" y yhat --by ink --format csv)
 echo "The merged month equals counting all rows."

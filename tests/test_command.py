@@ -115,7 +115,7 @@ def test_tally_and_merge_into_a_running_total(run, tmp_path, digits):
     )
     run("tally", DIGITS, "y", "yhat", "-o", "whole.tally.parquet")
     assert "sliced by" in run("merge", "*.parquet", "-o", "all.tally.parquet", status=2).stderr
-    assert "one of the inputs" in run("merge", "to*.parquet", "-o", "total.tally.parquet", status=2).stderr
+    assert "Skipped 'today" in run("merge", "to*.parquet", "-o", "total.tally.parquet").stderr
 
 
 def test_compare(run, digits):

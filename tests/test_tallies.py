@@ -3,6 +3,8 @@ import itertools
 import json
 import os
 import pickle
+import shutil
+import subprocess
 from pathlib import Path
 
 import pandas as pd
@@ -12,8 +14,12 @@ import pytest
 from helpers import close, messy, same_table
 
 import crosstally as ct
+from crosstally.atomic import locked
+from crosstally.positive import threshold_notes
 
-VERSION_1 = Path(__file__).parent / "data" / "version1.tally.parquet"
+# Saved by version 0.2.0, which wrote no ids.
+RELEASED = Path(__file__).parent / "data"
+VERSION_1 = RELEASED / "version1.tally.parquet"
 
 
 def report(*source, **options):
@@ -143,3 +149,182 @@ def test_a_thresholded_day_with_no_negative_rows(negative, tmp_path):
     (ct.tally(*days[0], **options) + ct.tally(*days[1], **options)).save(path := tmp_path / "early.tally.parquet")
     whole = ct.tally(*(list(itertools.chain(*column)) for column in zip(*days, strict=True)), **options)
     assert ct.Tally.load(path).relabel(int) + ct.tally(*days[2], **options) == whole
+
+
+def day(id=None, rows=1):
+    return ct.tally([1] * rows, [1] * rows, id=id)
+
+
+def reloaded(counted, path):
+    counted.save(path)
+    return ct.Tally.load(path)
+
+
+def test_an_id_is_made_at_the_first_save(tmp_path):
+    first, second = day(), day()
+    assert (first.ids, ct.Tally.merge([first, first]).rows) == ((), 2)
+    for name, counted in {"a": first, "again": first, "b": second}.items():
+        assert reloaded(counted, tmp_path / f"{name}.parquet").ids == counted.ids != ()
+    assert first.ids != second.ids
+    assert ct.accuracy_score(f"{tmp_path}/*.parquet", normalised=False) == 2
+
+
+def test_what_is_made_from_a_tally_holds_its_id(tmp_path):
+    first, second = ct.tally([1], [1], by=["eu"]), ct.tally([1, 0], [1, 1], by=["eu", "us"])
+    total = reloaded((first + second).rollup().relabel({0: 2}), tmp_path / "total.parquet")
+    assert total.ids == first.ids + second.ids
+    assert ct.Tally.merge([reloaded(first, tmp_path / "first.parquet").rollup(), total]) == total
+
+
+def test_merge_takes_each_id_once_in_any_order(tmp_path):
+    a, b, c = day("a"), day("b", 2), day("c", 4)
+    for tallies in itertools.permutations([a, day("a"), reloaded(a + b, tmp_path / "ab"), c]):
+        total = ct.Tally.merge(tallies)
+        assert (total.rows, sorted(total.ids)) == (7, ["a", "b", "c"])
+    assert ct.Tally.merge([a + b, b + c, a + b + c]).rows == 7
+    assert sum([a, a]).rows == ct.Tally.merge([a, reloaded(a + a, tmp_path / "aa")]).rows == 2
+
+
+def test_a_recount_is_the_same_count_on_any_engine_and_in_any_order():
+    options = {"sample_weight": "w", "id": "a"}
+    first = ct.tally(messy(), "y", "yhat", by=["fold", "region"], **options)
+    again = messy().reverse().cast({"y": pl.Categorical, "fold": pl.Int8})
+    second = ct.tally(again, "y", "yhat", by=["region", "fold"], engine="duckdb", **options)
+    assert ct.Tally.merge([first, second]).rows == 400
+
+
+@pytest.mark.parametrize(
+    ("tallies", "message"),
+    [
+        ([day("a") + day("b"), day("b") + day("c")], "overlap in part: both hold 'b'"),
+        ([day("a") + day("b"), day("a") + day()], "overlap in part"),
+        ([day("a") + day("b"), day("a") + day("a")], "overlap in part"),
+        ([day("a"), day("a", 2)], "different counts under the id 'a'"),
+        ([day("a") + day("b"), day("a", 2)], "different counts under the id 'a'"),
+        ([day("a"), day("a").relabel({1: 2})], "different counts under the id 'a'"),
+    ],
+)
+def test_merges_that_would_lose_or_double_rows(tallies, message, tmp_path):
+    for order in (tallies, tallies[::-1], [reloaded(counted, tmp_path / "t") for counted in tallies]):
+        with pytest.raises(ct.CrosstallyError, match=message):
+            ct.Tally.merge(order)
+
+
+def test_ids_that_cannot_be():
+    for bad in ("", 7):
+        with pytest.raises(ct.CrosstallyError, match="id must be text"):
+            day(bad)
+    with pytest.raises(ct.CrosstallyError, match="takes no id"):
+        ct.tally(day("a"), id="b")
+
+
+def test_the_merge_command_can_run_again(run, tmp_path):
+    run("tally", "-", "y_true", "y_pred", "--id", "a", "-o", "a.parquet", input="y_true,y_pred\n1,1\n")
+    assert not run("merge", "*.parquet", "-o", "total.parquet").stderr
+    day("b", 2).save(tmp_path / "b.parquet")
+    run("merge", "*.parquet", "-o", "total.parquet")
+    said = run("merge", "total.parquet", "b.parquet", "-o", "total.parquet").stderr
+    assert said == "Skipped 'b.parquet': 'total.parquet' already holds its rows.\n"
+    total = ct.Tally.load(tmp_path / "total.parquet")
+    assert (total.rows, total.ids) == (3, ("a", "b"))
+
+
+def test_the_merge_command_overwrites_only_a_total(run, tmp_path):
+    day("a").save(tmp_path / "a.parquet")
+    day("b").save(tmp_path / "b.parquet")
+    messy().write_parquet(tmp_path / "rows")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert "day's own counts" in run("merge", "*.parquet", "-o", "b.parquet", status=2).stderr
+    assert "not a saved tally" in run("merge", "a.parquet", "rows", "-o", "rows", status=2).stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_merges_into_one_total_take_turns(tmp_path):
+    for name in "ab":
+        day(name).save(tmp_path / name)
+    day("old").save(total := tmp_path / "total")
+    with locked(total):
+        merges = [subprocess.Popen(["crosstally", "merge", total, tmp_path / name, "-o", total]) for name in "ab"]
+        with pytest.raises(subprocess.TimeoutExpired):
+            merges[0].wait(1.5)
+        (day("old") + day("c")).save(total)
+    assert [merge.wait() for merge in merges] == [0, 0]
+    assert sorted(ct.Tally.load(total).ids) == ["a", "b", "c", "old"]
+
+
+def test_released_files_open_whole():
+    spelled, merged, decided = (
+        ct.Tally.load(RELEASED / f"{name}.tally.parquet") for name in ("spelled", "merged", "thresholded")
+    )
+    assert spelled.to_polars().rows() == [(7, "cat", "NA", 1), (7, "cat", "cat", 1), (8, "dog", "cat", 1)]
+    assert ct.accuracy_score(spelled.rollup(), missing="drop") == 0.5
+    assert (spelled + merged).to_polars().rows() == [
+        ("7", "cat", "NA", 2),
+        ("7", "cat", "cat", 2),
+        ("7", "dog", "dog", 1),
+        ("8", "dog", "cat", 2),
+        ("b", "cat", "cat", 1),
+    ]
+    total = decided + ct.tally([-1], [0.1], threshold=0.5)
+    assert total.to_polars().rows() == [(-1, -1, 1), (1, -1, 1), (1, 1, 1)]
+    assert threshold_notes(total.cells)[1] == "This total mixes thresholds: 0.5, and rows with none on record."
+
+
+def test_a_file_with_no_id_is_neither_doubled_nor_dropped(tmp_path):
+    first, second = (shutil.copy2(VERSION_1, tmp_path / name) for name in "ab")
+    total = reloaded(ct.Tally.merge([ct.Tally.load(first)]), tmp_path / "total")
+    assert ct.Tally.merge([total, ct.Tally.load(first)]).rows == 4
+    for holder in (total, ct.Tally.load(first)):
+        with pytest.raises(ct.CrosstallyError, match="has no id, and the same counts"):
+            ct.Tally.merge([holder, ct.Tally.load(second)])
+    stamped = [reloaded(ct.Tally.load(path), path) for path in (first, second)]
+    assert ct.Tally.merge([total, *stamped]).rows == 8
+
+
+def test_the_next_day_under_the_same_file_name_is_not_dropped(tmp_path):
+    total = reloaded(ct.Tally.load(path := shutil.copy(VERSION_1, tmp_path / "today")), tmp_path / "total")
+    os.utime(path, (0, 0))
+    with pytest.raises(ct.CrosstallyError, match="has no id"):
+        ct.Tally.merge([total, ct.Tally.load(path)])
+
+
+def test_a_total_with_no_ids(run, tmp_path):
+    shutil.copy(RELEASED / "merged.tally.parquet", tmp_path / "total")
+    shutil.copy(RELEASED / "spelled.tally.parquet", tmp_path / "old")
+    ct.tally(["cat"], ["cat"], by={"k": ["b"]}).save(tmp_path / "new")
+    assert "may already hold" in run("merge", "new", "old", "total", "-o", "total", status=2).stderr
+    for _ in range(2):
+        run("merge", "total", "new", "-o", "total")
+    assert ct.Tally.load(tmp_path / "total").rows == 6
+
+
+def test_the_threshold_and_positive_class_are_kept(tmp_path):
+    low, high = (ct.tally(["ham", "spam"], [0.1, 0.6], threshold=t, pos_label="spam") for t in (0.3, 0.7))
+    assert threshold_notes(reloaded(low + low, tmp_path / "t").rollup().relabel(str.upper).cells) == [
+        "Positive class: 'SPAM'.",
+        "Threshold: a score of 0.3 or more is positive.",
+    ]
+    assert threshold_notes(reloaded(high + low, tmp_path / "t").cells)[1] == "This total mixes thresholds: 0.3, 0.7."
+    assert threshold_notes(day().cells) == []
+    assert (ct.tally([True], [0.9], threshold=0.5) + ct.tally([1], [1], pos_label=1)).rows == 2
+
+
+@pytest.mark.parametrize("threshold", [None, 0.5])
+def test_opposite_positive_classes_do_not_add(threshold, tmp_path):
+    sides = [reloaded(ct.tally([0, 1], [0, 1], threshold=threshold, pos_label=n), tmp_path / "t") for n in (0, 1)]
+    for add in (sum, ct.Tally.merge):
+        with pytest.raises(ct.CrosstallyError, match="different positive classes, 0, 1"):
+            add(sides)
+
+
+def test_swapped_columns_do_not_add():
+    with pytest.raises(ct.CrosstallyError, match="swapped"):
+        ct.tally(messy(), "y", "yhat") + ct.tally(messy(), "yhat", "y")
+
+
+def test_counts_do_not_overflow():
+    half = ct.tally([1], [1], counts=[2**62])
+    assert (half + ct.tally([0], [0], counts=[2**62 - 1])).rows == 2**63 - 1
+    for other in (half, half.relabel({1: 0})):
+        with pytest.raises(ct.CrosstallyError, match="more than 9,223,372,036,854,775,807 rows"):
+            half + other

@@ -1,11 +1,30 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and one writer at a time."""
 
 from __future__ import annotations
 
 import os
 import shutil
+import sys
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+
+@contextmanager
+def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Wait for others who read and then rewrite `path`. The lock is on its folder, since a write replaces the file."""
+    if sys.platform == "win32":  # it has no flock
+        yield
+        return
+    import fcntl
+
+    folder = os.open(Path(path).resolve().parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes | memoryview) -> None:

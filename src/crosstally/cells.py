@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
@@ -14,6 +15,24 @@ from crosstally.request import MODEL, by_roles, is_label, key_names
 MEASURES = ("rows", "weight", "weight_sq")
 # Engines add this measure beside weights or counts: the rows on which those cannot be used.
 INVALID = "invalid"
+MAX_ROWS = 2**63 - 1
+
+
+def written(role: str) -> str:
+    """The column that keeps a file's text, beside a role that was typed from it.
+
+    Another day's file may show that 1.10 or 2.0 was no number after all.
+    """
+    return f"written_{role}"
+
+
+@dataclass
+class Origin:
+    """One count of rows. Every tally made from it shares this object, and so the id that saving gives it."""
+
+    id: str | None = None
+    digest: str | None = None  # tells two counts under one id apart
+    inferred: bool = False  # its file lists no id
 
 
 @dataclass(frozen=True)
@@ -29,6 +48,12 @@ class Cells:
     spelled: bool = False  # the labels were read from a file that has no types
     # A threshold met no negative row, so this stands in for their class until other counts show it.
     assumed_negative: int | None = None
+    quoted: bool = False  # that file marks its labels as text, as JSON does, so NA is a class
+    # Those that turned scores into predictions. None stands for rows that have none on record.
+    thresholds: frozenset[float | None] = frozenset([None])
+    positive: Any = None  # the positive class, where one was named or a threshold needed one
+    origins: tuple[Origin, ...] = ()  # the counts that a tally holds
+    path: str | None = None  # the file that a tally was loaded from
 
     @property
     def by(self) -> tuple[str, ...]:
@@ -45,6 +70,11 @@ class Cells:
     def with_columns(self, columns: Sequence[pl.Series]) -> Cells:
         return replace(self, frame=with_columns(self.frame, columns))
 
+    def without_written(self, roles: Sequence[str] | None = None) -> Cells:
+        """Forget how a file wrote these roles, or all of them."""
+        dropped = set(map(written, self.frame.columns if roles is None else roles))
+        return replace(self, frame=pl.DataFrame([column for column in self.frame if column.name not in dropped]))
+
     def regrouped(self, keep: Sequence[str], extra: pl.Series | None = None) -> Cells:
         """The cells sliced by the keys in `keep` alone, after an `extra` leading one."""
         roles = dict(zip(self.by, by_roles(len(self.by)), strict=True))
@@ -52,7 +82,10 @@ class Cells:
         keys = keys if extra is None else [(extra.name, extra), *keys]
         renamed = dict(zip(by_roles(len(keys)), keys, strict=True))
         frame = pl.DataFrame({role: column for role, (_, column) in renamed.items()})
-        rest = self.frame.drop(roles.values()).get_columns()
+        rest = self.without_written(list(roles.values())).frame.drop(roles.values()).get_columns()
+        for name, role in zip(keep, list(renamed)[extra is not None :], strict=True):
+            if written(roles[name]) in self.frame.columns:
+                rest.append(self.frame[written(roles[name])].alias(written(role)))
         names = {role: name for role, name in self.names.items() if role not in roles.values()}
         names = {role: name for role, (name, _) in renamed.items()} | names
         return replace(self, frame=pl.DataFrame([*frame, *rest]), names=names)
@@ -61,8 +94,9 @@ class Cells:
         """The joint cells of several models as ordinary cells, with the model as the first key."""
         roles = self.label_roles[1:]
         models = [self.names[role] for role in roles]
-        shared = [name for name in self.frame.columns if name not in roles]
-        parts = [self.frame.select(*shared, predicted=role) for role in roles]
+        shared = [name for name in self.without_written(roles).frame.columns if name not in roles]
+        texts = [written("predicted")] if all(written(role) in self.frame.columns for role in roles) else []
+        parts = [self.frame.select(*shared, predicted=role, **dict.fromkeys(texts, written(role))) for role in roles]
         model = pl.Series(MODEL, models, pl.Enum(models)).repeat_by(self.frame.height).explode().drop_nulls()
         names = {role: name for role, name in self.names.items() if role not in roles[1:]}
         frame = pl.concat(parts).select(pl.exclude(MEASURES), *(m for m in MEASURES if m in shared))
@@ -94,6 +128,11 @@ def concat(frames: Sequence[pl.DataFrame], names: Mapping[str, str]) -> pl.DataF
 def merge(frames: Sequence[pl.DataFrame], names: Mapping[str, str]) -> pl.DataFrame:
     """The sum of several counts, with one row a combination."""
     frame = concat(frames, names)
+    if frame["rows"].cast(pl.Int128).sum() > MAX_ROWS:
+        raise CrosstallyError(
+            f"The counts add up to more than {MAX_ROWS:,} rows, which is the limit. Check the column of counts, or "
+            "pass it as sample_weight."
+        )
     keys = [role for role in frame.columns if role not in MEASURES]
     merged = frame.lazy().group_by(keys).sum().collect(engine="streaming")
     limits.check_cells(merged.height)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import polars as pl
 
-from crosstally import spelling, tallyfile
-from crosstally.cells import Cells
+from crosstally import ids, spelling, tallyfile
+from crosstally.cells import Cells, Origin
 from crosstally.errors import CrosstallyError, listing, plural, unknown
-from crosstally.merging import added
+from crosstally.merging import added, check_addable
 from crosstally.options import check_choice
 from crosstally.relabel import relabelled
 
@@ -24,7 +25,12 @@ class Tally:
     """
 
     def __init__(self, cells: Cells) -> None:
-        self.cells = cells
+        self.cells = cells if cells.origins else replace(cells, origins=(Origin(),))
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """The ids of the counts that it holds. A count that was given none gets one when it is first saved."""
+        return tuple(origin.id for origin in self.cells.origins if origin.id is not None)
 
     @property
     def by(self) -> tuple[str, ...]:
@@ -46,25 +52,19 @@ class Tally:
 
     @classmethod
     def merge(cls, tallies: Iterable[Tally]) -> Tally:
-        """The sum of many tallies, in one step."""
-        if not (tallies := list(tallies)):
+        """The sum of many tallies, with each id counted once: a tally that another one holds is skipped."""
+        if not (parts := [tally.cells for tally in tallies]):
             raise CrosstallyError("There are no tallies to merge. Check the list.")
-        first, *others = tallies
-        for other in others:
-            if sorted(other.by) != sorted(first.by):
-                raise CrosstallyError(
-                    f"One tally is sliced by {listing(first.by) or 'nothing'} and another by "
-                    f"{listing(other.by) or 'nothing'}. Roll both up to the keys that they share."
-                )
-            if other.weighted != first.weighted:
-                raise CrosstallyError(
-                    "One tally is weighted and another is not, so their counts do not add up. "
-                    "Count both with sample_weight, or neither."
-                )
-        return cls(added([first.cells, *(other.cells.regrouped(first.by) for other in others)]))
+        check_addable(parts)
+        skipped = ids.repeats(parts)
+        return cls(_total([part for place, part in enumerate(parts) if place not in skipped], parts[0].by))
 
     def __add__(self, other: Tally) -> Tally:
-        return Tally.merge([self, other]) if isinstance(other, Tally) else NotImplemented
+        """Plain addition, whatever the ids."""
+        if not isinstance(other, Tally):
+            return NotImplemented
+        check_addable(parts := [self.cells, other.cells])
+        return Tally(_total(parts, self.by))
 
     def __radd__(self, other: int) -> Tally:
         # `sum` starts from 0.
@@ -112,3 +112,7 @@ class Tally:
         from crosstally.api.pages import notebook_display
 
         return notebook_display(repr(self), self.cells)
+
+
+def _total(parts: Sequence[Cells], by: Sequence[str]) -> Cells:
+    return added([part if part.by == by else part.regrouped(by) for part in parts])

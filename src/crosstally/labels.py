@@ -44,6 +44,14 @@ def in_one_type(cells: Cells) -> Cells:
 
 def settled(cells: Cells, options: Options) -> Cells:
     """Cells after the choices about text that wait until they are scored."""
+    cells = joined_text(cells, options)
+    if cells.spelled:
+        spelling.check_numbers(cells, [*options.listed, options.pos_label])
+    return cells
+
+
+def joined_text(cells: Cells, options: Options) -> Cells:
+    """Cells with no words for a missing value, and one spelling of each label under `ignore_case`."""
     named = [*options.listed, options.pos_label]
     cells = spelling.without_missing_words(cells, named)
     return spelling.case_joined(cells, named) if options.ignore_case else cells

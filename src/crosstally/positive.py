@@ -71,7 +71,41 @@ def decided(cells: Cells, request: Request) -> Cells:
         )
     choices = pl.concat([positive if negative.is_empty() else negative, positive])
     predictions = [choices.gather(column.cast(pl.UInt32)).alias(column.name) for column in reached]
-    return cells.with_columns([actual, *predictions])
+    cells = cells.without_written(cells.label_roles).with_columns([actual, *predictions])
+    return replace(cells, thresholds=frozenset([options.threshold]), positive=positive[0])
+
+
+def with_positive(cells: Cells, pos_label: Any) -> Cells:
+    """Record the positive class of predictions that needed no threshold."""
+    if pos_label is None or cells.positive is not None:
+        return cells
+    return replace(cells, positive=like([pos_label], cells.frame["actual"], "pos_label", spelled=cells.spelled)[0][0])
+
+
+def common_positive(parts: Sequence[Cells]) -> Any:
+    """The positive class of a sum."""
+    recorded = list(dict.fromkeys(part.positive for part in parts if part.positive is not None))
+    # One day's file may have made text of it, and another's a number.
+    texts = pl.Series([str(label) for label in recorded], dtype=pl.String)
+    values = None if all(isinstance(label, str) for label in recorded) else spelling.parsed(texts)
+    if (texts if values is None else values).n_unique() > 1:
+        raise CrosstallyError(
+            f"The tallies have different positive classes, {listing(recorded)}, so they do not add up. "
+            "Count them with the same pos_label (--pos-label)."
+        )
+    return recorded[0] if recorded else None
+
+
+def threshold_notes(cells: Cells) -> list[str]:
+    """What a report says of the threshold and the positive class."""
+    known = sorted(threshold for threshold in cells.thresholds if threshold is not None)
+    notes = [] if cells.positive is None else [f"Positive class: {cells.positive!r}."]
+    if len(cells.thresholds) > 1:
+        others = ", and rows with none on record" if None in cells.thresholds else ""
+        notes.append(f"This total mixes thresholds: {listing(known)}{others}.")
+    elif known:
+        notes.append(f"Threshold: a score of {known[0]!r} or more is positive.")
+    return notes
 
 
 def with_one_negative(parts: Sequence[Cells]) -> Sequence[Cells]:

@@ -17,7 +17,11 @@ def relabelled(cells: Cells, mapping: Mapping[Any, Any] | Callable[[Any], Any], 
     if cells.spelled and not callable(mapping):  # beside names, a file's cluster 0 is the text "0"
         mapping = {str(label): new for label, new in mapping.items()} | dict(mapping)
     rename = mapping if callable(mapping) else lambda label: mapping.get(label, label)
-    columns = []
+    columns, positive = [], cells.positive
+    if positive is not None and "actual" in roles:
+        # A function need not know a class that does not occur.
+        occurs = any(positive in cells.frame[role].unique().to_list() for role in roles)
+        positive = rename(positive) if occurs or not callable(mapping) else None
     for role in cells.label_roles:
         column = cells.frame[role]
         if role in roles:
@@ -36,7 +40,8 @@ def relabelled(cells: Cells, mapping: Mapping[Any, Any] | Callable[[Any], Any], 
             )
     is_unchanged = all(column.equals(cells.frame[column.name]) for column in columns)
     assumed = cells.assumed_negative if is_unchanged else None
-    return replace(cells.with_columns(columns), order=order, assumed_negative=assumed).merged()
+    cells = cells if is_unchanged else cells.without_written(cells.label_roles)
+    return replace(cells.with_columns(columns), order=order, assumed_negative=assumed, positive=positive).merged()
 
 
 def _series(values: list[Any]) -> pl.Series:

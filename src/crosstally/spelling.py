@@ -5,19 +5,24 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import polars as pl
 
 from crosstally import dtypes
-from crosstally.cells import Cells, with_columns
+from crosstally.cells import Cells, with_columns, written
 from crosstally.errors import CrosstallyError, listing
-from crosstally.request import Request
+from crosstally.request import Request, is_key
 
 MISSING_WORDS = ("NA", "N/A", "#N/A", "NaN", "NULL", "\\N")
 _FOLDED_MISSING_WORDS = [word.lower() for word in MISSING_WORDS]
 # No leading zeros, and no bare exponent: 07 and 2E1 are codes.
 _PLAIN = r"^(true|false|[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)(e[+-][0-9]+)?)$"
+# What follows the mark may be decimals, or thousands.
+_THOUSANDS = r"^\+?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+# A float would round it.
+_LONG_INTEGER = r"^[+-]?[0-9]{16,}$"
 # Printable ASCII with no space at either end.
 _TIDY = r"^[!-~]([ -~]*[!-~])?$"
 
@@ -28,6 +33,15 @@ class Spelling:
 
     decimal_comma: bool = False
     dates: bool = False
+    quoted: bool = False  # its values are marked as text, as JSON's strings are
+
+    def __or__(self, other: Spelling | None) -> Spelling:
+        """The spelling of a column that is in two parts."""
+        if other is None:
+            return self
+        return Spelling(
+            self.decimal_comma or other.decimal_comma, self.dates or other.dates, self.quoted or other.quoted
+        )
 
 
 def trimmed(column: pl.Series) -> pl.Series:
@@ -38,6 +52,11 @@ def trimmed(column: pl.Series) -> pl.Series:
     # An accent typed as a character of its own looks the same, and is.
     stripped = unquoted.str.strip_chars().str.normalize("NFC")
     return stripped.set(stripped.eq_missing(""), None)
+
+
+def folded(column: pl.Series) -> pl.Series:
+    """What `ignore_case` compares."""
+    return column.cast(pl.String).str.strip_chars().str.to_lowercase()
 
 
 def means_missing(column: pl.Series) -> pl.Series:
@@ -57,27 +76,33 @@ def parsed(texts: pl.Series, *, decimal_comma: bool = False) -> pl.Series | None
         return integers
     distinct = texts.unique().drop_nulls()
     distinct = distinct.filter(~means_missing(distinct))
-    folded = distinct.str.to_lowercase()
+    lower = distinct.str.to_lowercase()
     if decimal_comma:
-        folded = folded.str.replace(",", ".", literal=True)
-    if distinct.is_empty() or not folded.str.contains(_PLAIN).all():
+        lower = lower.str.replace(",", ".", literal=True)
+    if distinct.is_empty() or not lower.str.contains(_PLAIN).all():
         return None
-    if folded.is_in(["true", "false"]).all():
-        values = folded == "true"
+    if lower.is_in(["true", "false"]).all():
+        values = lower == "true"
     else:
-        digits = folded.replace({"true": "1", "false": "0"}).str.replace(r"\.0*$", "")
+        digits = _digits(lower)
         values = dtypes.narrowed(digits.cast(pl.Int128, strict=False))
         if values.has_nulls():
-            if digits.str.contains(r"^[+-]?[0-9]{16,}$").any():
-                return None  # a float would round it
+            if digits.str.contains(_LONG_INTEGER).any():
+                return None
             values = digits.cast(pl.Float64)
             if dtypes.fractions(values).is_empty() and (values.abs() < 2**53).all():
                 values = values.cast(pl.Int64)
     return texts.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
 
 
-def numbers(texts: pl.Series, spelling: Spelling, name: str) -> pl.Series:
+def _digits(plain: pl.Series) -> pl.Series:
+    return plain.replace({"true": "1", "false": "0"}).str.replace(r"\.0*$", "")
+
+
+def numbers(texts: pl.Series, spelling: Spelling, name: str, role: str = "score") -> pl.Series:
     """Weights, counts or scores, which cannot wait for the cells to be parsed."""
+    if spelling.decimal_comma and role in ("weight", "counts"):
+        _refuse_thousands(texts, name, "." if role == "weight" else ".,")
     values = texts.cast(pl.Float64, strict=False)
     if values.null_count() == texts.null_count():
         return values
@@ -93,20 +118,53 @@ def numbers(texts: pl.Series, spelling: Spelling, name: str) -> pl.Series:
     return values
 
 
+def _refuse_thousands(texts: pl.Series, name: str, marks: str) -> None:
+    """Where semicolons are usual, 12.000 is twelve thousand, unless a 0.5 beside it shows a decimal point."""
+    texts = trimmed(texts.filter(texts.str.contains("[.,]")))
+    for mark in marks:
+        marked = texts.filter(texts.str.contains(mark, literal=True))
+        doubtful = marked.filter(marked.str.contains(_THOUSANDS))
+        decimals = marked.str.count_matches("[.,]").eq(1).sum() - len(doubtful)
+        if len(doubtful) and (not decimals or len(marked) < len(texts)):
+            raise CrosstallyError(
+                f"{name!r} holds {doubtful[0]!r}, which is ambiguous in a file with semicolons: {mark!r} may mark "
+                "thousands or decimals. Write it with no thousands separator, and with more or fewer than three "
+                "decimals."
+            )
+
+
 def typed(frame: pl.DataFrame, spellings: Mapping[str, Spelling], request: Request) -> pl.DataFrame:
     """Cells with their text keys in the types that all of their values plainly have, row for row."""
     keys = [role for role in request.keys if role in spellings and role not in request.numbers]
-    untyped = [role for role in request.labels if role in keys]
-    columns = [_typed_key(frame[role], spellings[role]) for role in keys if role not in untyped]
-    if untyped and not any(dtypes.is_text(frame[role].dtype) for role in request.labels if role not in keys):
+    labels = [role for role in request.labels if role in keys]
+    columns = [
+        column for role in keys if role not in labels for column in typed_columns([frame[role]], spellings[role])
+    ]
+    if labels and not any(dtypes.is_text(frame[role].dtype) for role in request.labels if role not in keys):
         named = [*request.options.listed, request.options.pos_label]
-        columns += _typed_labels([frame[role] for role in untyped], spellings[untyped[0]], named)
+        spelling = reduce(Spelling.__or__, map(spellings.__getitem__, labels))
+        columns += typed_columns([frame[role] for role in labels], spelling, named)
     return with_columns(frame, columns)
 
 
-def _typed_key(column: pl.Series, spelling: Spelling) -> pl.Series:
+def typed_columns(columns: Sequence[pl.Series], spelling: Spelling, named: Sequence[Any] = ()) -> list[pl.Series]:
+    """One key, or all the labels, and after them the text of those that are no longer text."""
+    texts = [trimmed(column) for column in columns]
+    if spelling.quoted:
+        return texts
+    values = [_typed_key(texts[0], spelling)] if is_key(texts[0].name) else _typed_labels(texts, spelling, named)
+    return values if values[0].dtype == pl.String else [*values, *(text.alias(written(text.name)) for text in texts)]
+
+
+def as_written(cells: Cells, roles: Sequence[str]) -> Cells:
+    """Cells with `roles` as text again."""
+    frame = cells.frame
+    texts = [frame.get_column(written(role), default=frame[role]).cast(pl.String).alias(role) for role in roles]
+    return cells.without_written(roles).with_columns(texts)
+
+
+def _typed_key(text: pl.Series, spelling: Spelling) -> pl.Series:
     """A slicing key. Only an empty field is missing here: NA is also North America."""
-    text = trimmed(column)
     values = parsed(text, decimal_comma=spelling.decimal_comma)
     if values is None and spelling.dates and text.str.contains(r"^\d{4}-\d\d-\d\d$").all():
         values = text.str.to_date("%Y-%m-%d", strict=False)
@@ -116,8 +174,7 @@ def _typed_key(column: pl.Series, spelling: Spelling) -> pl.Series:
     return text if len(dtypes.fractions(values)) and values.n_unique() < text.n_unique() else values
 
 
-def _typed_labels(columns: Sequence[pl.Series], spelling: Spelling, named: Sequence[Any]) -> list[pl.Series]:
-    texts = [trimmed(column) for column in columns]
+def _typed_labels(texts: list[pl.Series], spelling: Spelling, named: Sequence[Any]) -> list[pl.Series]:
     values = parsed(pl.concat(texts), decimal_comma=spelling.decimal_comma)
     if values is None:
         return texts
@@ -131,7 +188,7 @@ def _typed_labels(columns: Sequence[pl.Series], spelling: Spelling, named: Seque
 
 
 def without_missing_words(cells: Cells, keep: Sequence[Any] = ()) -> Cells:
-    if not cells.spelled or cells.frame["actual"].dtype != pl.String:
+    if not cells.spelled or cells.quoted or cells.frame["actual"].dtype != pl.String:
         return cells
     words = [word for word in MISSING_WORDS if word not in keep]
     columns = [column for column in map(cells.frame.get_column, cells.label_roles) if column.dtype == pl.String]
@@ -139,7 +196,7 @@ def without_missing_words(cells: Cells, keep: Sequence[Any] = ()) -> Cells:
 
 
 def case_joined(cells: Cells, listed: Sequence[Any]) -> Cells:
-    """Labels that differ only in case, under the spelling that is listed or else the commonest in the truth."""
+    """Labels that differ only in case or outer spaces, as they are listed or else commonest in the truth."""
     columns = [cells.frame[role] for role in cells.label_roles]
     columns = [column.cast(pl.String) for column in columns if dtypes.is_text(column.dtype)]
     if not columns:
@@ -148,12 +205,11 @@ def case_joined(cells: Cells, listed: Sequence[Any]) -> Cells:
     uses = [pl.DataFrame({"text": named}).with_columns(rows=pl.lit(0, pl.Int64), source=-1)]
     for source, column in enumerate(columns):
         uses.append(pl.DataFrame({"text": column, "rows": cells.frame["rows"]}).with_columns(source=source))
+    ranked = pl.concat(uses).group_by("source", "text").sum().sort("source", -pl.col("rows"), "text")
+    shown = pl.when(source=-1).then("text").otherwise(pl.col("text").str.strip_chars())
     spellings = (
-        pl.concat(uses)
-        .group_by("source", "text")
-        .sum()
-        .sort("source", -pl.col("rows"), "text")
-        .select("text", chosen=pl.col("text").first().over(pl.col("text").str.to_lowercase()))
+        ranked.with_columns(folded=folded(ranked["text"]))
+        .select("text", chosen=shown.first().over("folded"))
         .unique("text")
     )
     joined = [column.replace(spellings["text"], spellings["chosen"]) for column in columns]
@@ -162,13 +218,44 @@ def case_joined(cells: Cells, listed: Sequence[Any]) -> Cells:
 
 def check_case(classes: pl.Series, listed: Sequence[Any]) -> None:
     """Refuse classes that differ only in letter case, unless `labels` lists all of them."""
-    folded = classes.str.to_lowercase()
-    if folded.equals(classes):
+    lower = classes.str.to_lowercase()
+    if lower.equals(classes):
         return
-    unlisted = folded.filter(folded.is_duplicated() & ~classes.is_in([str(label) for label in listed]))
+    unlisted = lower.filter(lower.is_duplicated() & ~classes.is_in([str(label) for label in listed]))
     if len(unlisted):
         raise CrosstallyError(
-            f"The labels {listing(classes.filter(folded == unlisted[0]))} differ only in letter case. "
+            f"The labels {listing(classes.filter(lower == unlisted[0]))} differ only in letter case. "
             "Join them with ignore_case=True (--ignore-case), or list each in labels (--labels) to keep "
             "them apart."
+        )
+
+
+def check_numbers(cells: Cells, listed: Sequence[Any]) -> None:
+    """Refuse numbers that a stray word has kept as text, where that would make right predictions wrong."""
+    columns = [cells.frame[role] for role in cells.label_roles]
+    if any(column.dtype != pl.String for column in columns):
+        return
+    every = pl.concat(columns)
+    if not every.str.contains(r"(?i)^([+.,0-9-]|true$|false$)").any():
+        return
+    classes = every.unique().drop_nulls().sort()
+    lower = classes.str.to_lowercase().str.replace(",", ".", literal=True)
+    is_plain = lower.str.contains(_PLAIN)
+    plain, digits, words = classes.filter(is_plain), _digits(lower.filter(is_plain)), classes.filter(~is_plain)
+    values = digits.cast(pl.Float64)
+    exact = pl.DataFrame({"value": values, "long": digits.str.extract(_LONG_INTEGER, 0)})
+    unlisted = ~plain.is_in([str(label) for label in listed])
+    cause = f"the labels are text because of {listing(words, 3)}" if len(words) else "the labels are text"
+    if len(twice := values.filter(exact.is_duplicated() & unlisted)):
+        raise CrosstallyError(
+            f"The labels {listing(plain.filter(values == twice[0]))} spell one value in different ways, but would not "
+            f"match: {cause}. Correct the file, with an empty field for no answer, or list each spelling in labels "
+            "(--labels) to keep them apart."
+        )
+    is_whole = values == values.floor()
+    truth_is_whole = columns[0].drop_nulls().is_in(plain.filter(is_whole).implode()).all()
+    if truth_is_whole and len(words) and len(scores := plain.filter(~is_whole & unlisted)):
+        raise CrosstallyError(
+            f"The predictions {listing(scores, 3)} look like scores, not classes, and {cause}. Correct the file, with "
+            "an empty field for no answer, and pass threshold= (--threshold), or name every such class in labels."
         )

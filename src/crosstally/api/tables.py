@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, Unpack
 
-from crosstally import labels, results, tallyfile
+from crosstally import ids, labels, positive, results, tallyfile
 from crosstally.aggregate import tables
 from crosstally.aggregate.matrix import Matrix
 from crosstally.api.call import Call
@@ -169,18 +169,27 @@ def top_confusions(
 
 @call_forms
 def tally(
-    y_true: Values = None, y_pred: Values = None, *, by: Keys | None = None, **options: Unpack[Counting]
+    y_true: Values = None,
+    y_pred: Values = None,
+    *,
+    by: Keys | None = None,
+    id: str | None = None,
+    **options: Unpack[Counting],
 ) -> Tally:
     """Count once, to score, add up or save later. `counts` names the rows' counts in an aggregated table.
 
     Missing labels are kept, so `missing` is chosen when the tally is scored. Here `labels` selects nothing:
     it only vouches for classes that look like scores or like the word for a missing value.
+    `id` names these rows, so that `Tally.merge` takes them once even if they are counted again.
 
     >>> monday, tuesday = tally([0, 1], [0, 0]), tally([1, 1], [1, 1])
     >>> monday + tuesday
     <Tally of 4 rows>
     """
+    ids.check_id(id)
     call = Call.of(y_true, y_pred, by, options)
     check_key_names(call.by, tallyfile.COLUMNS)
     cells = call.cells()
-    return Tally(labels.settled(cells, call.options) if call.options.ignore_case else cells)
+    cells = labels.joined_text(cells, call.options) if call.options.ignore_case else cells
+    cells = positive.with_positive(cells, call.options.pos_label)
+    return Tally(cells if id is None else ids.with_id(cells, id))

@@ -101,13 +101,14 @@ def matrix(**arguments: Any) -> int:
 @command.command()
 @click.argument("source")
 @_columns
+@click.option("--id", metavar="NAME", help="Names these rows, so that merge takes them once. [default: a new one]")
 @flags.together(flags.tally_output, flags.naming, flags.deciding, flags.counting)
 def tally(**arguments: Any) -> int:
     """Count once and save the counts, to report or merge later.
 
     \b
     Examples:
-      crosstally tally today.parquet y yhat --by region -o today.tally.parquet
+      crosstally tally today.parquet y yhat --by region --id 2026-03-01 -o today.tally.parquet
       crosstally report today.tally.parquet
     """
     return _run("tally", arguments)
@@ -117,7 +118,9 @@ def tally(**arguments: Any) -> int:
 @click.argument("files", nargs=-1, required=True)
 @flags.tally_output
 def merge(**arguments: Any) -> int:
-    """Add saved tallies together. The output may be one of them.
+    """Add saved tallies together, each id once. The output may be one of them.
+
+    An input that another already holds is skipped, so a merge is safe to run again.
 
     \b
     Examples:

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+import click
+
+from crosstally import ids
+from crosstally.atomic import locked
 from crosstally.cli.arguments import Arguments
 from crosstally.cli.output import tally_destination
 from crosstally.counts import Tally
@@ -13,11 +18,39 @@ from crosstally.sources.files.paths import expand
 
 
 def run(arguments: Arguments, stack: ExitStack) -> int:
+    output = tally_destination(arguments, [])
+    stack.enter_context(locked(output))
     paths = expand(arguments["files"])
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise CrosstallyError("A tally is named twice, so its rows would count twice. Name each once.")
-    # A running total may be named as an input. Caught by a glob, it would be added again on every run.
-    named = set(map(Path, arguments["files"]))
-    path = tally_destination(arguments, [path for path in paths if path not in named])
-    Tally.merge(map(Tally.load, paths)).save(path)
+    tallies = [Tally.load(path) for path in paths]
+    is_output = [_same_file(path, output) for path in paths]
+    if any(is_output):
+        others = [tally for tally, same in zip(tallies, is_output, strict=True) if not same]
+        is_named = any(_same_file(Path(name).expanduser(), output) for name in arguments["files"])
+        _require_running_total(output, tallies[is_output.index(True)], others, is_named=is_named)
+    Tally.merge(tallies).save(output)
+    for place, holder in sorted(ids.repeats([tally.cells for tally in tallies]).items()):
+        click.echo(f"Skipped {str(paths[place])!r}: {str(paths[holder])!r} already holds its rows.", err=True)
     return 0
+
+
+def _same_file(path: Path, output: str) -> bool:
+    return path.exists() and Path(output).exists() and path.samefile(output)
+
+
+def _require_running_total(output: str, total: Tally, others: Sequence[Tally], *, is_named: bool) -> None:
+    """Check an input that is about to be overwritten."""
+    if _lists_no_id(total) and len(others) > 1 and any(_lists_no_id(t) and t.rows <= total.rows for t in others):
+        raise CrosstallyError(
+            f"{output!r} is one of the inputs and lists no ids, so it may already hold some of the others. If it is "
+            "their total, move it away and merge again. If it holds none of them, give it an id first: "
+            "crosstally merge FILE -o FILE."
+        )
+    if not is_named and others and len(total.ids) == 1 and all(other.ids != total.ids for other in others):
+        raise CrosstallyError(
+            f"{output!r} is one of the inputs and lists no other tally, so writing a total there may lose a day's "
+            "own counts. Choose another -o, or if it is the running total, name it among the inputs."
+        )
+
+
+def _lists_no_id(tally: Tally) -> bool:
+    return tally.cells.origins[0].inferred

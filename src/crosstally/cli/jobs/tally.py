@@ -16,7 +16,11 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
     path = tally_destination(arguments, files)
     with progress_on_terminal():
         counted = api.tally(
-            *given.columns(arguments), data=data, by=given.slices(arguments), **given.keywords(arguments)
+            *given.columns(arguments),
+            data=data,
+            by=given.slices(arguments),
+            id=arguments["id"],
+            **given.keywords(arguments),
         )
     # The command cannot relabel, so text against numbers is a mistake here.
     Tally(labels.in_one_type(counted.cells)).save(path)

@@ -1,0 +1,88 @@
+"""Labels, keys and amounts as text files write them."""
+
+import random
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import crosstally as ct
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="rows.csv"):
+        (tmp_path / name).write_text(content)
+        return tmp_path / name
+
+    return save
+
+
+def cells(source, **options):
+    return ct.confusion_counts(source, "y", "p", output="polars", **options).rows()
+
+
+@pytest.mark.parametrize("row", ["1;1.0", "1;1,0", "1;+1", "1;true", "TRUE;true", "0;-0.0", "1;0.73", "1;1e+00"])
+@pytest.mark.parametrize("stray", ["1;error", ";error"])
+def test_a_stray_word_among_numbers_is_named(row, stray, saved):
+    path = saved("y;p\n" + f"{row}\n" * 99 + stray)
+    for source in ((path, "y", "p"), (ct.tally(path, "y", "p"),)):
+        with pytest.raises(ct.CrosstallyError, match="because of 'error'"):
+            ct.accuracy_score(*source, missing="drop")
+
+
+def test_a_stray_word_in_the_truth_of_scores(saved):
+    with pytest.raises(ct.CrosstallyError, match="because of 'error'"):
+        ct.roc_auc_score(saved("y,p\n1,0.9\n1.0,0.8\n0,0.1\nerror,0.2\n"), "y", "p", pos_label="1")
+
+
+def test_words_beside_numbers_that_leave_no_doubt(saved):
+    assert ct.accuracy_score(saved("y,p\n" + "1,1\n" * 99 + "1,error\n"), "y", "p") == 0.99
+    assert cells(saved("y,p\n07,7\n")) == [("07", "7", 1)]
+    assert cells(saved("y,p\n250.1,250.2\nV45,V45\n"))[0] == ("250.1", "250.2", 1)
+    assert ct.accuracy_score(saved(f"y,p\n{2**53},{2**53 + 1}\nx,x\n"), "y", "p") == 0.5
+    assert ct.accuracy_score(saved("y,p\n1.1,1.10\nrc,rc\n"), "y", "p", labels=["1.1", "1.10", "rc"]) == 0.5
+
+
+LABELS = ["7", "07", "7.0", "1", "+1", "true", "TRUE", "false", "NA", "nan", "", "cat", " 7", str(2**64)]
+KEYS = [*LABELS, "1.1", "1.10", "2.0", "2", "2.1rc"]
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_merged_text_files_equal_the_whole(seed, saved, tmp_path):
+    draw = random.Random(seed)
+    labels, keys = draw.sample(LABELS, 3), draw.sample(KEYS[-5:] if seed % 3 == 0 else KEYS, 3)
+    separator, mark = draw.choice([",.", ";,"])
+    models = ["p", "q"] if seed % 5 == 0 else "p"
+    paths, total = [], None
+    for day in range(draw.randint(2, 4)):
+        pools = [draw.sample(keys, draw.randint(1, 2))] * 2 + [draw.sample(labels, draw.randint(1, 2))] * 3
+        rows = [separator.join(["x", *map(draw.choice, pools)]).replace(".", mark) for _ in range(draw.randrange(5))]
+        paths.append(saved("\n".join([separator.join("ijkypq"), *rows]), f"{day}.csv"))
+        ct.tally(paths[-1], "y", models, by=["j", "k"][:: draw.choice([1, -1])]).save(file := tmp_path / "day.parquet")
+        (ct.Tally.load(file) if total is None else total + ct.Tally.load(file)).save(file)
+        total = ct.Tally.load(file)
+    whole = ct.tally(paths, "y", models, by=["j", "k"])
+    for keep in (whole.by, ["k"]):
+        ours, expected = (counted.rollup(keep).to_polars() for counted in (total, whole))
+        assert_frame_equal(ours, expected)
+
+
+@pytest.mark.parametrize("days", [("1.1", "1.10"), ("2.0", "2.1rc"), ("7", "07"), ("TRUE", "maybe")])
+def test_keys_keep_their_spelling_through_a_threshold_and_a_relabel(days, saved):
+    paths = [saved(f"k,y,p\n{key},1,0.9\n", f"{n}.csv") for n, key in enumerate(days)]
+    total = sum(ct.tally(path, "y", "p", by="k", threshold=0.5).relabel({1: 5}) for path in paths)
+    assert total.to_polars().rows() == [(key, 5, 5, 1) for key in sorted(days)]
+
+
+def test_labels_that_were_vouched_for_stay_text_in_a_sum(saved):
+    vouched = ct.tally(saved("y,p\n1,NA\n"), "y", "p", labels=["1", "NA"])
+    assert (vouched + ct.tally(saved("y,p\n1,1\n"), "y", "p")).to_polars().rows() == [("1", "1", 1), ("1", "NA", 1)]
+
+
+def test_ignore_case_trims_any_source():
+    y = ["yes\t", "yes\t", "no "]
+    assert cells(pl.DataFrame({"y": y, "p": [" Yes", "YES", "No"]}), ignore_case=True) == [
+        ("no", "no", 1),
+        ("yes", "yes", 2),
+    ]
