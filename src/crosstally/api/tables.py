@@ -187,7 +187,7 @@ def tally(
     <Tally of 4 rows>
     """
     ids.check_id(id)
-    call = Call.of(y_true, y_pred, by, options)
+    call = Call.of(y_true, y_pred, by, options, scores_positive=True)
     check_key_names(call.by, tallyfile.COLUMNS)
     cells = call.cells()
     cells = labels.joined_text(cells, call.options) if call.options.ignore_case else cells
