@@ -282,7 +282,7 @@ def test_json_as_it_comes(saved):
         ("k=1/b[1].json", lines),
         ("k=1/c.json.gz", gzip.compress(lines.encode())),
     ):
-        assert cells(saved(content, name), by="k", missing="drop") == [(1, "b", "b", 1), (1, "é\n", "é\n", 1)]
+        assert cells(saved(content, name), by="k", missing="drop") == [(1, "b", "b", 1), (1, "é", "é", 1)]
     assert cells(saved('{"y": 9007199254740993, "yhat": 9007199254740992}', "d.json")) == [(2**53 + 1, 2**53, 1)]
     with pytest.raises(ct.CrosstallyError, match="truncated"):
         cells(saved('{"y": 1, "yhat": 1}\n' * 2000 + '{"y": 1, "yh', "e.json"))

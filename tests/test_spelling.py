@@ -1,5 +1,6 @@
 """Labels, keys and amounts as text files write them."""
 
+import json
 import random
 
 import polars as pl
@@ -86,3 +87,68 @@ def test_ignore_case_trims_any_source():
         ("no", "no", 1),
         ("yes", "yes", 2),
     ]
+    truth, scores = ["yes", " Yes", "no", "YES "], [0.9, 0.8, 0.5, 0.1]
+    assert ct.roc_auc_score(truth, scores, pos_label="yes", ignore_case=True) == pytest.approx(2 / 3)
+    assert ct.accuracy_score(truth, scores, threshold=0.6, pos_label="yes", ignore_case=True) == 0.75
+
+
+@pytest.mark.parametrize(
+    ("option", "amounts"),
+    [
+        ("counts", ["12.000", "7"]),
+        ("counts", [" 12.000 ", "1.200.000"]),
+        ("counts", ["12,000", "7"]),
+        ("sample_weight", ["1.250", "3"]),
+        ("sample_weight", ["1.250", "0,5"]),
+    ],
+)
+def test_thousands_in_a_file_with_semicolons(option, amounts, saved):
+    path = saved("y;p;n\n" + "".join(f"1;1;{amount}\n" for amount in amounts))
+    for metric in (ct.accuracy_score, ct.roc_auc_score)[: 1 + (option == "sample_weight")]:
+        with pytest.raises(ct.CrosstallyError, match=f"'{amounts[0].strip()}', which is ambiguous"):
+            metric(path, "y", "p", **{option: "n"})
+
+
+def test_decimals_that_leave_no_doubt(saved):
+    path = saved("y;p;point;comma;n\n1;1.000;1.250;1,250;12.0\n0;0.125;0.125;2;12000\n")
+    for weight, expected in {"point": [0.125, 1.25], "comma": [2, 1.25]}.items():
+        assert [row[2] for row in cells(path, threshold=0.5, sample_weight=weight)] == expected
+    assert cells(path, threshold=0.5, counts="n") == [(0, 0, 12000), (1, 1, 12)]
+    assert cells(saved("y,p,n\n1,1,12.000\n"), counts="n") == [(1, 1, 12)]
+    assert ct.roc_auc_score(saved("y;p\n1,0;0,9\n0,0;0,1\n"), "y", "p") == 1
+
+
+def lines(*rows):
+    return "".join(json.dumps(dict(zip("yp", row, strict=True))) + "\n" for row in rows)
+
+
+def test_the_json_class_na_beside_nulls(saved, tmp_path):
+    nulls, words = lines(*[(None, None)] * 1500), lines(("NA", "NA"), ("EU", "NA"))
+    parts = [saved(nulls, "a.jsonl"), saved(words, "b.jsonl")]
+    for n, part in enumerate(parts):
+        ct.tally(part, "y", "p").save(tmp_path / f"{n}.parquet")
+    expected = [("EU", "NA", 1), ("NA", "NA", 1)]
+    for source in (parts, parts[::-1], saved(nulls + words, "c.jsonl"), [saved("y,p\nNA,\n"), parts[1]]):
+        assert cells(source, missing="drop") == expected
+    assert ct.confusion_counts(f"{tmp_path}/*.parquet", missing="drop", output="polars").rows() == expected
+    scored = [saved(lines(("NA", 0.1), ("EU", 0.9)), "d.jsonl"), saved(lines((None, 0.5)), "e.jsonl")]
+    assert ct.roc_auc_score(scored, "y", "p", pos_label="EU", missing="drop") == 1
+
+
+def test_json_has_the_rules_on_spaces_and_letter_case(saved, tmp_path):
+    assert cells(saved(lines((" Yes", "Yes"), ("No", " ")), "a.jsonl"), missing="drop") == [("Yes", "Yes", 1)]
+    assert ct.roc_auc_score(saved(lines((" Yes", 0.9), ("No", 0.1)), "a.jsonl"), "y", "p", pos_label="Yes") == 1
+    ct.tally(path := saved(lines(("yes", "Yes")), "a.jsonl"), "y", "p").save(tmp_path / "t.parquet")
+    for source in ((path, "y", "p"), (tmp_path / "t.parquet",)):
+        with pytest.raises(ct.CrosstallyError, match="differ only in letter case"):
+            ct.accuracy_score(*source)
+        assert ct.accuracy_score(*source, ignore_case=True) == 1
+
+
+@pytest.mark.parametrize("rows", [5, 1500])
+def test_a_stray_word_among_json_numbers(rows, saved):
+    with pytest.raises(ct.CrosstallyError, match="because of 'error'"):
+        cells(saved(lines(*[(1, 1.0), (0, 0.5)] * rows, (1, "error")), "a.jsonl"))
+    path = saved(lines(*[(1, True)] * rows, (1, "error")), "a.jsonl")
+    with pytest.raises(ct.CrosstallyError, match="because of 'error'"):
+        cells(path)

@@ -326,5 +326,5 @@ def test_counts_do_not_overflow():
     half = ct.tally([1], [1], counts=[2**62])
     assert (half + ct.tally([0], [0], counts=[2**62 - 1])).rows == 2**63 - 1
     for other in (half, half.relabel({1: 0})):
-        with pytest.raises(ct.CrosstallyError, match="more than 9,223,372,036,854,775,807 rows"):
+        with pytest.raises(ct.CrosstallyError, match=r"more than 2\*\*63 - 1 rows"):
             half + other

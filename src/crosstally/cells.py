@@ -15,7 +15,6 @@ from crosstally.request import MODEL, by_roles, is_label, key_names
 MEASURES = ("rows", "weight", "weight_sq")
 # Engines add this measure beside weights or counts: the rows on which those cannot be used.
 INVALID = "invalid"
-MAX_ROWS = 2**63 - 1
 
 
 def written(role: str) -> str:
@@ -128,11 +127,7 @@ def concat(frames: Sequence[pl.DataFrame], names: Mapping[str, str]) -> pl.DataF
 def merge(frames: Sequence[pl.DataFrame], names: Mapping[str, str]) -> pl.DataFrame:
     """The sum of several counts, with one row a combination."""
     frame = concat(frames, names)
-    if frame["rows"].cast(pl.Int128).sum() > MAX_ROWS:
-        raise CrosstallyError(
-            f"The counts add up to more than {MAX_ROWS:,} rows, which is the limit. Check the column of counts, or "
-            "pass it as sample_weight."
-        )
+    limits.check_rows(int(frame["rows"].cast(pl.Int128).sum()))
     keys = [role for role in frame.columns if role not in MEASURES]
     merged = frame.lazy().group_by(keys).sum().collect(engine="streaming")
     limits.check_cells(merged.height)

@@ -99,7 +99,7 @@ def _digits(plain: pl.Series) -> pl.Series:
     return plain.replace({"true": "1", "false": "0"}).str.replace(r"\.0*$", "")
 
 
-def numbers(texts: pl.Series, spelling: Spelling, name: str, role: str = "score") -> pl.Series:
+def numbers(texts: pl.Series, spelling: Spelling, name: str, role: str) -> pl.Series:
     """Weights, counts or scores, which cannot wait for the cells to be parsed."""
     if spelling.decimal_comma and role in ("weight", "counts"):
         _refuse_thousands(texts, name, "." if role == "weight" else ".,")
@@ -131,6 +131,20 @@ def _refuse_thousands(texts: pl.Series, name: str, marks: str) -> None:
                 "thousands or decimals. Write it with no thousands separator, and with more or fewer than three "
                 "decimals."
             )
+
+
+def note(spellings: dict[str, Spelling], role: str, spelling: Spelling | None) -> None:
+    """Add one batch's spelling to what is known of its role."""
+    if spelling:
+        spellings[role] = spelling | spellings.get(role)
+
+
+def typed_cells(frame: pl.DataFrame, spellings: Mapping[str, Spelling], request: Request) -> Cells:
+    spelled = all(role in spellings for role in request.labels)
+    quoted = spelled and any(spellings[role].quoted for role in request.labels)
+    return Cells(
+        typed(frame, spellings, request) if spellings else frame, request.names, spelled=spelled, quoted=quoted
+    )
 
 
 def typed(frame: pl.DataFrame, spellings: Mapping[str, Spelling], request: Request) -> pl.DataFrame:

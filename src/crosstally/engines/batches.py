@@ -96,8 +96,7 @@ class Counter:
         frame = counted[0] if len(counted) == 1 else concat(counted, request.names)
         if frame.height > limits.MAX_CELLS:
             frame = merge([frame], request.names)
-        spelled = all(role in self._spellings for role in request.labels)
-        return Cells(self._typed(frame), request.names, self._order, spelled)
+        return replace(spelling.typed_cells(frame, self._spellings, request), order=self._order)
 
     def _add(self, part: Part) -> None:
         request, counted = self._request, self._counted
@@ -115,24 +114,20 @@ class Counter:
 
     def _note(self, batch: Batch, frame: pl.DataFrame) -> None:
         for role, column in batch.items():
-            if column.spelling and (column.spelling.decimal_comma or role not in self._spellings):
-                self._spellings[role] = column.spelling
+            spelling.note(self._spellings, role, column.spelling)
         if self._counted:
             return
         labelled = [batch[role] for role in self._request.labels]
         self._order = labels.joined_order([column.dictionary for column in labelled if column.ordered])
         if self._spellings and frame.height > _SAMPLE:
-            _refuse_scores(self._typed(frame.head(_SAMPLE)), self._request)
-
-    def _typed(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return spelling.typed(frame, self._spellings, self._request) if self._spellings else frame
+            _refuse_scores(spelling.typed(frame.head(_SAMPLE), self._spellings, self._request), self._request)
 
 
 def numbers(column: Column, role: str, request: Request) -> pl.Series:
     """A weight, count or score column in the type that arithmetic needs. A score keeps its precision."""
     values = column.plain()
     if column.spelling:
-        return spelling.numbers(values, column.spelling, request.names[role])
+        return spelling.numbers(values, column.spelling, request.names[role], role)
     if not dtypes.is_number(values.dtype) and values.null_count() < len(values):
         raise CrosstallyError(not_numbers_message(request.names[role], dtypes.describe(values.dtype)))
     if role == "counts" and values.dtype.is_integer():

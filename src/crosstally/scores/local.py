@@ -11,7 +11,6 @@ import polars as pl
 
 from crosstally import cells as cell_frames
 from crosstally import codes, progress, spelling
-from crosstally.cells import Cells
 from crosstally.codes import Array, encode_rows
 from crosstally.engines.batches import Batch, Part, numbers
 from crosstally.errors import CrosstallyError
@@ -87,6 +86,7 @@ class _Reader:
     def __init__(self, task: Task, bins: Bins | None) -> None:
         self._task, self._request, self._bins = task, task.request, bins
         self._spellings: dict[str, Spelling] = {}
+        self._lock = threading.Lock()
 
     def read(self, source: LocalSource, use: Callable[[Piece], object]) -> None:
         def cut(part: Part) -> None:
@@ -98,12 +98,14 @@ class _Reader:
 
     def survey(self, frames: list[pl.DataFrame]) -> Survey:
         request = self._request
-        frame = spelling.typed(cell_frames.concat(frames, request.names), self._spellings, request)
-        return self._task.survey(Cells(frame, request.names, spelled="actual" in self._spellings))
+        frame = cell_frames.concat(frames, request.names)
+        return self._task.survey(spelling.typed_cells(frame, self._spellings, request))
 
     def _piece(self, batch: Batch) -> Piece:
         request = self._request
-        self._spellings.update({role: column.spelling for role, column in batch.items() if column.spelling})
+        with self._lock:
+            for role, column in batch.items():
+                spelling.note(self._spellings, role, column.spelling)
         values = {role: numbers(batch[role], role, request).to_numpy() for role in request.numbers}
         scores, weight, repeats = (
             [values[role] for role in request.scores],
@@ -130,7 +132,7 @@ class _Reader:
             if invalid := np.count_nonzero(~((weight >= 0) & (weight < np.inf))):
                 raise CrosstallyError(cell_frames.invalid_measures_message(request.names, f"{invalid:,} or more rows"))
             columns["weight"] = pl.Series(codes.sums(cell, weight, size))
-        columns["code"] = pl.Series(self._task.codes(columns["actual"], untyped=bool(batch["actual"].spelling)))
+        columns["code"] = pl.Series(self._task.codes(columns["actual"], batch["actual"].spelling))
         columns |= dict(zip(("low", "high"), _ranges(scores, ends, cell, size), strict=True))
         return Piece(pl.DataFrame(columns), cell, scores, weight, repeats)
 

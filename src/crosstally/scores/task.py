@@ -66,17 +66,18 @@ class Task:
         except CrosstallyError:
             return None
 
-    def codes(self, actual: pl.Series, *, untyped: bool) -> Array:
+    def codes(self, actual: pl.Series, written: spelling.Spelling | None) -> Array:
         """Each label's score column, or `width` if it has none."""
-        if untyped:
-            actual = spelling.trimmed(actual)
-            if spelling.parsed(pl.Series([str(label) for label in self.classes])) is not None:
-                actual = actual if (values := spelling.parsed(actual)) is None else values
+        untyped = written is not None and not written.quoted
+        actual = spelling.trimmed(actual) if written else actual
+        if written and untyped and spelling.parsed(pl.Series([str(label) for label in self.classes])) is not None:
+            values = spelling.parsed(actual, decimal_comma=written.decimal_comma)
+            actual = actual if values is None else values
         pair = self.classes_like(actual, spelled=untyped)
         if pair is None:
             return np.full(len(actual), self.width)
         if self.request.options.ignore_case and dtypes.is_text(pair[0].dtype):
-            pair = pair[0].cast(pl.String).str.to_lowercase(), pair[1].cast(pl.String).str.to_lowercase()
+            pair = spelling.folded(pair[0]), spelling.folded(pair[1])
         _, places = encode(pl.concat([pair[0].alias(pair[1].name), pair[1]]))
         if len(np.unique(places[: self.width])) < self.width:
             raise CrosstallyError(f"Two score columns belong to one class: {listing(self.classes)}. Pass one of them.")

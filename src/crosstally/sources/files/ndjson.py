@@ -29,7 +29,7 @@ def read(file: OpenFile) -> Iterator[Part]:
     for name in columns.values():
         if schema[name].is_nested():
             raise CrosstallyError(f"{name!r} in {file.quoted_name} holds lists or objects, not single values.")
-    spellings = {name: None if schema[name] == pl.String else Spelling() for name in columns.values()}
+    spellings = {name: Spelling(quoted=schema[name] == pl.String) for name in columns.values()}
 
     def batch(frame: pl.DataFrame) -> dict[str, Column]:
         return {role: Column(frame[name], spelling=spellings[name]) for role, name in columns.items()}
@@ -51,13 +51,16 @@ def _blocks(file: OpenFile) -> Iterator[bytes]:
 
 
 def _schema(file: OpenFile) -> Mapping[str, pl.DataType]:
-    """The columns of the first lines, and of as many more as it takes to find those requested."""
+    """The columns of the first lines, and of as many more as it takes to find a value in each one requested."""
     head = b"".join(itertools.islice(io.BufferedReader(file.stream()), _HEAD_LINES))
     schema: dict[str, pl.DataType] = {}
     for block in itertools.chain([head], _blocks(file)):
         with _parsing(file):
-            schema = dict(pl.scan_ndjson(block, infer_schema_length=None).collect_schema()) | schema
-        if all(name in schema or name in file.folder_values for name in file.columns.values()):
+            found = pl.scan_ndjson(block, infer_schema_length=None).collect_schema()
+        schema |= {name: dtype for name, dtype in found.items() if schema.get(name, pl.Null) == pl.Null}
+        if all(
+            schema[name] != pl.Null if name in schema else name in file.folder_values for name in file.columns.values()
+        ):
             break
     return schema
 
