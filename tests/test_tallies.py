@@ -328,3 +328,16 @@ def test_counts_do_not_overflow():
     for other in (half, half.relabel({1: 0})):
         with pytest.raises(ct.CrosstallyError, match=r"more than 2\*\*63 - 1 rows"):
             half + other
+
+
+def test_counts_do_not_overflow_across_files(tmp_path):
+    for label in (0, 1):
+        (tmp_path / f"{label}.csv").write_text(f"y,p,n\n{label},{label},{2**62}\n")
+    with pytest.raises(ct.CrosstallyError, match=r"more than 2\*\*63 - 1 rows"):
+        ct.tally(tmp_path, "y", "p", counts="n")
+
+
+def test_a_thresholded_day_with_no_rows(tmp_path):
+    (path := tmp_path / "empty.csv").write_text("y,p\n")
+    other = ct.tally([1, -1], [0.2, 0.1], threshold=0.5)
+    assert ct.tally(path, "y", "p", threshold=0.5) + other == other

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from crosstally import dtypes, spelling
+from crosstally import dtypes, limits, spelling
 from crosstally.cells import Cells
 from crosstally.codes import may_hold_nan
 from crosstally.errors import CrosstallyError, listing, plural
@@ -22,6 +22,8 @@ ANY_FRACTION = 0.5
 def finished(cells: Cells, request: Request) -> Cells:
     """An engine's cells with scores refused, NaN as null, and any declared order noted."""
     options = request.options
+    if "counts" in request.columns:  # each batch may be within the limit, and their sum past it
+        limits.check_rows(int(cells.frame["rows"].cast(pl.Int128).sum()))
     columns = [cells.frame.get_column(role) for role in request.labels]
     refuse_scores(columns, cells, options)
     declared = [column.dtype.categories for column in columns if isinstance(column.dtype, pl.Enum)]

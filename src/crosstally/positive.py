@@ -55,7 +55,9 @@ def decided(cells: Cells, request: Request) -> Cells:
             f"A threshold decides between two classes, but there are {len(classes):,}: {listing(classes.sort())}. "
             "Pass predicted classes instead, or make the truth a column of two classes."
         )
-    if options.pos_label is None and len(classes):
+    if options.pos_label is None and classes.is_empty():
+        classes = pl.Series(dtype=pl.Null)  # a file with no labels makes them text by accident
+    elif options.pos_label is None:
         require_plain_one(classes.sort(), cells.names["predicted"])
     positive = positive_class(classes.sort(), options.pos_label, "A threshold", spelled=cells.spelled)
     classes, actual = dtypes.cast(classes, positive.dtype), dtypes.cast(actual, positive.dtype)
