@@ -188,6 +188,8 @@ WRITERS = {
     "rows.tsv.gz": lambda frame, path: path.write_bytes(gzip.compress(frame.write_csv(separator="\t").encode())),
     "rows.ndjson": pl.DataFrame.write_ndjson,
     "rows.jsonl.gz": lambda frame, path: path.write_bytes(gzip.compress(frame.write_ndjson().encode())),
+    "rows.csv.zst": lambda frame, path: path.write_bytes(pa.compress(frame.write_csv().encode(), "zstd")),
+    "rows.json.zst": lambda frame, path: path.write_bytes(pa.compress(frame.write_ndjson().encode(), "zstd")),
     "rows.arrow": lambda frame, path: frame.write_ipc(path, compression="zstd"),
     "rows.arrows": lambda frame, path: frame.cast({"y": pl.Categorical}).write_ipc_stream(path),
 }
@@ -280,6 +282,8 @@ def test_json_as_it_comes(saved):
     for name, content in (
         ("k=1/a.json", lines),
         ("k=1/b[1].json", lines),
+        ("k=1/bom.json", "\ufeff" + lines),
+        ("k=1/blank.json", "\n" * 2000 + lines),
         ("k=1/c.json.gz", gzip.compress(lines.encode())),
     ):
         assert cells(saved(content, name), by="k", missing="drop") == [(1, "b", "b", 1), (1, "é", "é", 1)]
@@ -393,6 +397,14 @@ def test_a_hudi_table_and_folders_that_only_look_versioned(tmp_path, saved, monk
     monkeypatch.chdir(part.parent)
     with pytest.raises(ct.CrosstallyError, match="Hudi"):
         cells(part.name)
+
+
+def test_a_versioned_table_whose_parts_are_links_to_a_cache(tmp_path, saved):
+    pq.write_table(PARTITIONED, blob := tmp_path / "blob")
+    saved("{}", "table/_delta_log/0.json")
+    (tmp_path / "table" / "part.parquet").symlink_to(blob)
+    with pytest.raises(ct.CrosstallyError, match="Delta"):
+        cells(tmp_path / "table")
 
 
 def test_a_file_reached_twice_counts_once(tmp_path, saved):
@@ -524,8 +536,9 @@ def test_parquet_files_with_no_rows_among_others(copies, tmp_path):
 
 @pytest.mark.parametrize("copies", [1, 40])
 @pytest.mark.parametrize("kind", ["parquet", "arrow"])
-def test_a_zone_that_is_an_offset(kind, copies, tmp_path, capfd):
-    times = pa.array([0, 0, 1], pa.timestamp("ms", "+05:30"))
+@pytest.mark.parametrize("zone", ["+05:30", "-03:30", "+00:00", "-12:00", "+14:00"])
+def test_a_zone_that_is_an_offset(zone, kind, copies, tmp_path, capfd):
+    times = pa.array([0, 0, 1], pa.timestamp("ms", zone))
     table = pa.table({"y": [1, 0, 1], "yhat": [1, 0, 0], "day": [datetime.date(2026, 1, 2)] * 3, "at": times})
     for number in range(copies):
         if kind == "parquet":

@@ -46,7 +46,7 @@ class Files(LocalSource):
 
 def _format(file: File) -> str:
     path = file.path
-    if kind := FORMATS.get((path.with_suffix("") if path.suffix.lower() == ".gz" else path).suffix.lower()):
+    if kind := FORMATS.get((path.with_suffix("") if path.suffix.lower() in (".gz", ".zst") else path).suffix.lower()):
         return kind
     with explaining_faults(file), file.open() as handle:
         start = handle.read(8)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import glob
 import io
 import itertools
@@ -16,7 +17,7 @@ from crosstally.sources.files.open_file import OpenFile
 from crosstally.spelling import Spelling
 
 _HEAD_LINES = 1000
-_BLOCK_BYTES = 1 << 23
+_BLOCK_BYTES = 1 << 22
 # From this size on, DuckDB makes up for the time that it takes to load.
 LARGE_BYTES = 1 << 26
 
@@ -44,15 +45,23 @@ def read(file: OpenFile) -> Iterator[Part]:
     return map(parsed, _blocks(file))
 
 
-def _blocks(file: OpenFile) -> Iterator[bytes]:
+def _lines(file: OpenFile) -> io.BufferedReader:
     lines = io.BufferedReader(file.stream())
-    while block := lines.read(min(_BLOCK_BYTES, 16 * file.version.size)) + lines.readline():
-        yield block
+    lines.read(len(codecs.BOM_UTF8) if lines.peek().startswith(codecs.BOM_UTF8) else 0)
+    return lines
+
+
+def _blocks(file: OpenFile) -> Iterator[bytes]:
+    """Polars could read the file itself, but it would map it, and crash the process if it were then cut short."""
+    lines = _lines(file)
+    while block := lines.read(_BLOCK_BYTES) + lines.readline():
+        if not block.isspace():
+            yield block
 
 
 def _schema(file: OpenFile) -> Mapping[str, pl.DataType]:
     """The columns of the first lines, and of as many more as it takes to find a value in each one requested."""
-    head = b"".join(itertools.islice(io.BufferedReader(file.stream()), _HEAD_LINES))
+    head = b"".join(itertools.islice((line for line in _lines(file) if line.strip()), _HEAD_LINES))
     schema: dict[str, pl.DataType] = {}
     for block in itertools.chain([head], _blocks(file)):
         with _parsing(file):
@@ -77,7 +86,7 @@ def _parsing(file: OpenFile) -> Iterator[None]:
 
 
 def _counted_by_duckdb(file: OpenFile, names: list[str]) -> tuple[pl.DataFrame, pl.Series] | None:
-    """The cells and their counts, 1.5x to 1.8x sooner on 150 MB than from Polars, which is left to explain faults."""
+    """The cells and their counts, 1.6x sooner on 150 MB than from Polars, which is left to explain faults."""
     path = str(file.version.path)
     if not file.may_count_ahead or file.version.size < LARGE_BYTES or glob.has_magic(path):
         return None

@@ -15,7 +15,7 @@ from crosstally.sources.base import position
 from crosstally.sources.files.paths import File
 from crosstally.spelling import Spelling
 
-_GZIP_MAGIC = b"\x1f\x8b"
+_COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f": "zstd"}
 
 
 class OpenFile:
@@ -41,7 +41,8 @@ class OpenFile:
         import pyarrow as pa
 
         stream = self.handle.get_stream(0, self.version.size)
-        return pa.CompressedInputStream(stream, "gzip") if self.handle.read_at(2, 0) == _GZIP_MAGIC else stream
+        compression = _COMPRESSIONS.get(self.handle.read_at(3, 0))
+        return pa.CompressedInputStream(stream, compression) if compression else stream
 
     def stored_columns(self, names: Sequence[str]) -> dict[str, str]:
         """Each role's column among the file's own, for a format whose names are exact."""

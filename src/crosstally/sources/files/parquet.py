@@ -33,7 +33,7 @@ def read(file: OpenFile) -> Iterator[Part]:
     footer, schema = _footer(file)
     if schema is not None:
         columns = file.stored_columns(schema.names)
-        if _suits_arrow(footer.metadata, [schema.field(name) for name in columns.values()]) or _has_offset_zone(schema):
+        if _suits_arrow(footer.metadata, [schema.field(name) for name in columns.values()]) or _has_odd_zone(schema):
             yield from row_groups.read(file, footer, columns)
             return
     with file.reading(by_path=True):  # given a handle, Polars would load or map the whole file
@@ -72,9 +72,9 @@ def _type_name(field: Any) -> str:
     return str(field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
 
 
-def _has_offset_zone(schema: Any) -> bool:
-    """Polars cannot open a file with a zone such as +05:30 in any column, at any depth."""
-    return any(re.search(r"tz=[+-]", str(kind)) for kind in schema.types)
+def _has_odd_zone(schema: Any) -> bool:
+    """Polars cannot open a file with a zone such as +05:30 in any column, at any depth. Whole hours will do."""
+    return any(re.search(r"tz=[+-](?!(0\d|1[0-2]):?00)", str(kind)) for kind in schema.types)
 
 
 def read_in_runs(files: Sequence[File], request: Request, read_one: Callable[[File], Iterator[Part]]) -> Iterator[Part]:
@@ -88,7 +88,7 @@ def read_in_runs(files: Sequence[File], request: Request, read_one: Callable[[Fi
         run, start = files[start : start + length], start + length
         if len(run) == 1:
             yield from read_one(run[0])
-        elif schema is not None and _has_offset_zone(schema):
+        elif schema is not None and _has_odd_zone(schema):
             yield from (itertools.chain.from_iterable(read_one(file)) for file in run)
         else:
             yield _read_run(first, run, read_one)

@@ -1,14 +1,14 @@
 """From a path, glob, folder or list of them to the files that hold rows, each once."""
 
+# ruff: noqa: PTH114, PTH207 - on thousands of files, pathlib is too slow
 from __future__ import annotations
 
 import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
 from crosstally.errors import CrosstallyError, MissingFileError
@@ -26,12 +26,11 @@ _NOT_DATA = {".crc", ".html", ".ipynb", ".md", ".pdf", ".png", ".py", ".sql", ".
 _MARKER = re.compile(r"_(success|(common_)?metadata|manifest|schema|(committed|started)_\d+)\.(json|txt)")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # What marks the root of a versioned table, and the kinds of file in which such a table keeps its rows.
-_TABLE_LOGS = {"Delta": ("_delta_log", "*"), "Hudi": (".hoodie", "*"), "Iceberg": ("metadata", "*.metadata.json*")}
+_TABLE_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json*"}
 _TABLE_PARTS = (".parquet", ".orc", ".avro", "")
 
 
-@dataclass(frozen=True)
-class File:
+class File(NamedTuple):
     """One version of a file. Readers get at its bytes through `open`, so they need not know where it lies."""
 
     path: Path
@@ -93,14 +92,17 @@ def _best_name(names: list[File]) -> File:
 
 def _refuse_versioned_tables(paths: list[Path]) -> None:
     """Only a table's log says which files are live, and it may lie any number of folders above them."""
-    parts = [path for path in paths if path.suffix.lower() in _TABLE_PARTS]
-    folders = {os.path.dirname(path.resolve() if path.is_symlink() else path) for path in parts}  # noqa: PTH120
-    real = (Path(folder).resolve() for folder in folders)
-    for root in sorted({above for folder in real for above in (folder, *folder.parents)}):
-        for kind, (name, pattern) in _TABLE_LOGS.items():
-            if os.path.isdir(log := f"{root}/{name}") and any(Path(log).glob(pattern)):  # noqa: PTH112
+    parts = {str(path) for path in paths if path.suffix.lower() in _TABLE_PARTS}
+    above: set[str] = set()
+    while parts:  # upwards from each name, and from whatever it links to
+        parts |= {os.path.realpath(part) for part in parts if os.path.islink(part)}
+        parts = set(map(os.path.abspath, set(map(os.path.dirname, parts)))) - above
+        above |= parts
+    for root in sorted(above):
+        for kind, log in _TABLE_LOGS.items():
+            if os.access(f"{root}/{log.partition('/')[0]}", os.F_OK) and glob.glob(log, root_dir=root):
                 raise CrosstallyError(
-                    f"{str(root)!r} is a versioned table ({kind}), whose files include deleted rows. Pass a frame "
+                    f"{root!r} is a versioned table ({kind}), whose files include deleted rows. Pass a frame "
                     "from a reader that follows its log, such as polars.scan_delta or polars.scan_iceberg."
                 )
 
@@ -135,7 +137,7 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 def _matches(pattern: Path) -> list[Path]:
     """An extension or a folder that a pattern spells out is wanted even if it is not usual."""
-    matches = [Path(match) for match in sorted(glob.glob(str(pattern), recursive=True))]  # noqa: PTH207
+    matches = [Path(match) for match in sorted(glob.glob(str(pattern), recursive=True))]
     spelled_out = set(pattern.parts)
     matches = [match for match in matches if not any(map(_is_hidden, set(match.parts) - spelled_out))]
     any_kind = not pattern.suffix or glob.has_magic(pattern.suffix)
