@@ -103,7 +103,8 @@ def _read_run(first: OpenFile, run: Sequence[File], read_one: Callable[[File], I
             frame = next(stream(scan.plan, MOST_ROWS))  # not `head`, which would trust the footers' counts
             if frame.height < MOST_ROWS and not any(file.has_changed() for file in run):
                 # Polars skips a file whose footer counts no rows, whatever its row groups hold.
-                seen = set(frame[_FILE].unique())
+                places = frame[_FILE]
+                seen = set(places.filter(places.ne_missing(places.shift())))  # sooner than `unique`
                 batches, unread = [scan.batch(frame)], [file for place, file in enumerate(run) if place not in seen]
     yield from batches
     yield from (batch for file in unread for part in read_one(file) for batch in part)
