@@ -5,12 +5,14 @@ import socket
 import subprocess
 import sys
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
+import duckdb
 import polars as pl
 import pytest
 import sqlalchemy
-from warehouses import needs_servers
+from warehouses import TRANSACTIONAL, needs_servers
 
 import crosstally as ct
 
@@ -18,7 +20,7 @@ FRAME = pl.DataFrame({"100%s :k": [1, 0, 1], "p": [1, 1, 0], "k": ["a", "a", "b"
 Y = FRAME.columns[0]
 
 
-@pytest.fixture(params=["duckdb", "sqlite", "postgres", "mysql"])
+@pytest.fixture(params=TRANSACTIONAL)
 def server(request, opened):
     return opened(request.param)
 
@@ -74,6 +76,27 @@ def test_an_open_transaction_is_seen_and_kept(server):
     con.rollback()
     assert ct.tally(ct.table(name, con), Y, "p").rows == 3
     con.close()
+
+
+def test_threads_share_a_duckdb_connection():
+    con = duckdb.connect()
+    con.execute("CREATE TABLE t AS SELECT range % 2 AS y, range % 4 // 3 AS p FROM range(40000)")
+    sources = [con.table("t"), ct.table("t", con)]
+
+    def score(turn):
+        if turn % 5 == 0:
+            ct.write_report(sources[1], "y", "p", into="stored", if_exists="replace")
+        return ct.accuracy_score(sources[turn % 2], "y", "p"), ct.roc_auc_score(sources[turn % 2], "y", "p")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(score, range(20))) == {(0.75, 0.75)}
+
+
+def test_engine_is_never_ignored(server):
+    source = server.table(FRAME)
+    for engine in ["polars"] + ["duckdb"] * (server.dialect != "duckdb"):
+        with pytest.raises(ct.CrosstallyError, match="engine= does not apply"):
+            ct.accuracy_score(source, Y, "p", engine=engine)
 
 
 def test_an_idle_connection_stays_idle(opened):

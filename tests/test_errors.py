@@ -2,6 +2,7 @@
 
 import math
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -21,7 +22,6 @@ CASES = [
     ((pd.DataFrame([[1, 1]], columns=["y", "y"]), "y", "y"), {}, "More than one column"),
     (("y", "yhat"), {}, "two bare strings"),
     (([1], [1]), {"by": "k"}, "there is no table"),
-    (([1, None, None], [1, 1, 1]), {}, r"'y_true' is missing .* 2 rows.*drop.*wrong"),
     (([1, 1], [1.0, math.nan]), {}, "'y_pred' is missing .* 1 row"),
     ((FRAME, "y", "label"), {}, r"'y' holds numbers \(Int64\) but 'label' holds text \(String\)"),
     (([1, "a"], [1, 1]), {}, "mixes .*all text, or all numbers"),
@@ -40,19 +40,11 @@ CASES = [
     (([object()], [1]), {}, "object objects"),
     (([], []), {}, "no rows"),
     (([None], [1]), {"missing": "drop"}, "1 row had a missing value"),
-    (([1], [1]), {"sample_weight": [0]}, "Every weight is zero"),
-    *(
-        (([1, 1], [1, 1]), {"sample_weight": [3, w]}, "finite and not negative.* 1 row")
-        for w in (-1, math.inf, math.nan, None)
-    ),
-    *((([1, 1], [1, 1]), {"counts": [3, n]}, "whole numbers.* 1 row") for n in (-1, 0.5, None)),
-    ((FRAME, "y", "yhat"), {"sample_weight": "label"}, "'label' must hold numbers"),
     ((FRAME, "y", "yhat"), {"average": "marco"}, "Did you mean 'macro'"),
     ((FRAME, "y", "yhat"), {"average": "binary"}, "two classes, but there are 3"),
     ((["a", "b"], ["a", "b"]), {"average": "binary"}, "Pass pos_label.*'a', 'b'"),
     (([0, 2], [0, 2]), {"average": "binary"}, "positive class 1 is not among"),
     ((FRAME, "y", "yhat"), {"labels": ["a"]}, "labels holds text"),
-    ((FRAME, "y", "yhat"), {"labels": [1, 1]}, "twice"),
     ((FRAME, "y", "yhat"), {"labels": []}, "list of classes"),
     ((FRAME, "y", "yhat"), {"labels": [1, None]}, "none missing"),
     ((FRAME, "y", "yhat"), {"missing": "skip"}, "Choose from: 'error', 'drop', 'wrong'"),
@@ -61,8 +53,6 @@ CASES = [
     ((FRAME, "y", "yhat"), {"by": ["y", "y"]}, "another column"),
     ((FRAME, "y", "score"), {"threshold": 0.5}, "two classes, but there are 3"),
     ((FRAME, "y", "score"), {"threshold": math.nan}, "must be a number"),
-    ((["a"], [0.1]), {"threshold": 0.5, "pos_label": "a"}, "Name both classes"),
-    (([1, 2], [0.1, 0.9]), {"threshold": 0.5}, "Which class is 'y_pred' the score of"),
     ((FRAME, "y", "yhat"), {"by": pl.col("label", "score")}, "List them one by one"),
     (("absent.parquet", "y", "yhat"), {}, "no file of rows at 'absent.parquet'"),
 ]
@@ -75,6 +65,72 @@ def test_bad_input(arguments, options, message, engine):
     assert isinstance(caught.value, ValueError)
 
 
+THREE, WEIGHED = {"y": [0, 1, 2], "p": [0, 1, 1]}, {"sample_weight": "w"}
+# The label rules exist in Polars and in SQL, and each table here must be refused by both.
+BAD_TABLES = {
+    "null truth": ({"y": [1, None, None], "p": [1, 1, 1]}, {}, "'y' is missing .* 2 row.*drop.*wrong"),
+    "null prediction": ({"y": [1, 1, 1], "p": [1, None, None]}, {}, "'p' is missing .* 2 row"),
+    "text and numbers": ({"y": [1, 0], "p": ["1", "0"]}, {}, "(?s)text.*numbers|numbers.*text"),
+    "scores": ({"y": [1.0, 0.0], "p": [1.0, 0.25]}, {}, "look like scores"),
+    **{
+        f"weight {w}": (THREE | {"w": [3.0, 1.0, w]}, WEIGHED, "finite and not negative.* 1 row")
+        for w in (-1.0, math.inf, math.nan, None)
+    },
+    **{
+        f"count {n}": (THREE | {"n": [3.0, 1.0, n]}, {"counts": "n"}, "whole numbers.* 1 row")
+        for n in (-1.0, 0.5, None)
+    },
+    "text weight": (THREE | {"w": "10%"}, WEIGHED, "'w' must"),
+    "zero weights": (THREE | {"w": 0.0}, WEIGHED, "Every weight is zero"),
+    "zero weights left": (
+        {"y": [1, None], "p": [1, 1], "w": [0.0, 1.0]},
+        WEIGHED | {"missing": "drop"},
+        "Every weight is zero",
+    ),
+    "one and two": ({"y": [1, 2], "p": [0.1, 0.9]}, {"threshold": 0.5}, "Which class is"),
+    "three classes": ({"y": [1, 0, 2], "p": [0.1, 0.2, 0.3]}, {"threshold": 0.5}, "two classes"),
+    "one class": ({"y": ["a"], "p": [0.1]}, {"threshold": 0.5, "pos_label": "a"}, "Name both classes"),
+    "repeated label": (THREE, {"labels": [1, 1]}, "twice"),
+    "repeated name": (THREE, {"target_names": {0: "a", 1: "a"}}, "several classes"),
+    "repeated listed name": (THREE, {"labels": [0, 1], "target_names": ["a", "a"]}, "several classes"),
+    "another's name": (THREE, {"target_names": {0: "1"}}, "several classes"),
+    "unlisted rank": (THREE, {"metrics": "kappa_linear", "labels": [0, 1]}, "must list every class"),
+}
+
+
+@pytest.mark.parametrize("fault", BAD_TABLES)
+def test_bad_table_in_memory(fault, engine):
+    columns, options, message = BAD_TABLES[fault]
+    with pytest.raises(ct.CrosstallyError, match=message):
+        ct.classification_report(pl.DataFrame(columns), "y", "p", engine=engine, **options)
+
+
+@pytest.mark.parametrize("fault", BAD_TABLES)
+def test_bad_table_as_a_relation(fault):
+    columns, options, message = BAD_TABLES[fault]
+    relation = duckdb.from_arrow(pl.DataFrame(columns).to_arrow())
+    with pytest.raises((ct.CrosstallyError, duckdb.Error), match=message):
+        ct.classification_report(relation, "y", "p", **options).fetchall()
+
+
+@pytest.mark.parametrize("fault", BAD_TABLES)
+def test_bad_table_in_a_database(warehouse, fault):
+    columns, options, message = BAD_TABLES[fault]
+    if (warehouse.dialect, fault) == ("mysql", "weight inf"):
+        return  # it has no infinity
+    name = warehouse.load(pl.DataFrame(columns))
+    with pytest.raises(ct.CrosstallyError, match=message):
+        ct.classification_report(ct.table(name, warehouse.con), "y", "p", **options)
+    if warehouse.dialect == "mysql":  # its message is fixed
+        message += "|crosstally: "
+    elif "text" in fault:  # a database that checks types speaks first
+        message = "."
+    # ClickHouse escapes the quotes. A count shows that the check is not pruned with the columns.
+    for statement in ("{}", "SELECT COUNT(*) FROM ({}) AS r"):
+        with pytest.raises(Exception, match=message.replace("'", ".{1,3}")):
+            warehouse.select(statement.format(ct.report_sql(name, "y", "p", dialect=warehouse.dialect, **options)))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -84,8 +140,6 @@ def test_bad_input(arguments, options, message, engine):
         ({"ci": 0}, "between 0 and 1"),
         ({"target_names": ["a"]}, "1 name for 3 classes"),
         ({"target_names": ["2", "1", "0"]}, "pass this list as labels"),
-        ({"target_names": {0: "1"}}, "several classes"),
-        ({"metrics": "kappa_linear", "labels": [0, 1]}, "must list every class"),
     ],
 )
 def test_bad_report_options(options, message):

@@ -132,31 +132,6 @@ def test_names_and_labels_stay_text(warehouse, text):
     )
 
 
-BAD = {
-    "null": ({"y": [1, 1, 1], "p": [1, None, None]}, {}, "'p' is missing .* 2 row"),
-    "text": ({"y": [1, 0], "p": ["1", "0"]}, {}, "(?s)text.*numbers|numbers.*text"),
-    "scores": ({"y": [1.0, 0.0], "p": [1.0, 0.25]}, {}, "look like scores"),
-    "weight": ({"y": [1, 0], "p": [1, 0], "w": [1.0, -1.0]}, {"sample_weight": "w"}, "finite and not negative"),
-    "text weight": ({"y": [1], "p": [1], "w": ["10%"]}, {"sample_weight": "w"}, "'w' must"),
-    "one and two": ({"y": [1, 2], "p": [0.1, 0.9]}, {"threshold": 0.5}, "Which class is"),
-    "three classes": ({"y": [1, 0, 2], "p": [0.1, 0.2, 0.3]}, {"threshold": 0.5}, "two classes"),
-}
-
-
-@pytest.mark.parametrize("fault", BAD)
-def test_bad_rows(warehouse, fault):
-    columns, options, message = BAD[fault]
-    name = warehouse.load(pl.DataFrame(columns))
-    with pytest.raises(ct.CrosstallyError, match=message):
-        ct.f1_score(ct.table(name, warehouse.con), "y", "p", **options)
-    # MySQL's message is fixed, and a database that checks types speaks first.
-    own_words = "crosstally: " if warehouse.dialect == "mysql" else "." if "text" in fault else message
-    sql = ct.report_sql(name, "y", "p", dialect=warehouse.dialect, **options)
-    for statement in (sql, f"SELECT COUNT(*) FROM ({sql}) AS r"):
-        with pytest.raises(Exception, match=own_words.replace("'p'", ".*")):
-            warehouse.select(statement)
-
-
 def test_bad_names(warehouse):
     with pytest.raises(ct.DatabaseError, match="Cannot read the table 'absent'"):
         ct.f1_score(ct.table("absent", warehouse.con), "y", "yhat")
@@ -196,7 +171,9 @@ def test_where_and_query(warehouse):
     [
         ("duckdb", "TEXT COLLATE NOCASE", None),
         ("sqlite", "TEXT COLLATE NOCASE", None),
-        ("mysql", "VARCHAR(9) COLLATE utf8mb4_general_ci", None),
+        ("mariadb", "VARCHAR(9) COLLATE utf8mb4_general_ci", None),
+        ("mysql", "VARCHAR(9) COLLATE utf8mb4_0900_ai_ci", None),
+        ("spark", "STRING COLLATE UTF8_LCASE", None),
         ("duckdb", "ENUM('b', 'B', 'a')", ["b", "B", "a"]),
         ("postgres", "mood", ["b", "B", "a"]),
     ],
@@ -208,10 +185,21 @@ def test_equality_and_order_are_the_columns_own(opened, name, ddl, order):
     warehouse.execute(f"CREATE TABLE {table} (y {ddl}, p {ddl})")
     warehouse.execute(f"INSERT INTO {table} VALUES ('B', 'b'), ('a', 'a')")
     fetched = ct.classification_report(ct.table(table, warehouse.con), "y", "p", output="polars")
-    for report in (fetched, warehouse.select(ct.report_sql(table, "y", "p", dialect=name))):
+    for report in (fetched, warehouse.select(ct.report_sql(table, "y", "p", dialect=warehouse.dialect))):
         found = report["label"].cast(pl.String)
         assert (found if order else found.str.to_lowercase()).to_list() == (order or ["a", "b"])
         assert report["accuracy"][0] == (0.5 if order else 1)
+    if not order:
+        options = {"labels": ["b", "A"], "metrics": "recall"}
+        fetched = ct.classification_report(ct.table(table, warehouse.con), "y", "p", output="polars", **options)
+        in_sql = warehouse.select(ct.report_sql(table, "y", "p", dialect=warehouse.dialect, **options))
+        assert fetched["support"].to_list() == in_sql["support"].to_list() == [1, 1]
+
+
+def test_padding_makes_no_class(opened):
+    postgres, table = opened("postgres"), fresh_name()
+    postgres.execute(f"CREATE TABLE {table} AS SELECT 'a'::CHAR(3) AS y, 'a'::CHAR(5) AS p")
+    assert ct.recall_score(ct.table(table, postgres.con), "y", "p", labels=["a"]).tolist() == [1]
 
 
 @pytest.mark.parametrize(

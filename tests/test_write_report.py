@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import re
 import subprocess
 import sys
 import time
@@ -8,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 import pytest
-from helpers import messy, same_table
-from warehouses import fresh_name
+from helpers import close, messy, same_table
+from warehouses import TRANSACTIONAL, fresh_name
 
 import crosstally as ct
 
@@ -18,7 +19,7 @@ OPTIONS = {"by": "region", "missing": "wrong", "averages": "macro"}
 EXPECTED = ct.classification_report(FRAME, "y", "yhat", **OPTIONS)
 
 
-@pytest.fixture(params=["duckdb", "sqlite", "postgres", "mysql"])
+@pytest.fixture(params=TRANSACTIONAL)
 def server(request, opened):
     return opened(request.param)
 
@@ -80,9 +81,107 @@ def test_a_failed_write_changes_nothing(server, if_exists):
     write(source, into)
     with pytest.raises(ct.CrosstallyError, match=r"^'y' is missing"):
         write(source, into, if_exists=if_exists, missing="error")
-    with pytest.raises(ct.NoRowsError):
-        write(server.table(FRAME.clear()), into, if_exists=if_exists, by=None)
     same_table(stored(server, into), EXPECTED)
+
+
+@pytest.mark.parametrize("by", [None, "region"])
+def test_an_empty_result_changes_nothing(warehouse, by):
+    empty, into = warehouse.table(FRAME.clear()), fresh_name()
+    with pytest.raises(ct.NoRowsError):
+        write(empty, into, by=by)
+    write(warehouse.table(FRAME), into)  # which would fail had a table been made
+    for if_exists in ("append", "replace", "replace_groups")[: 3 if warehouse.transactions else 1]:
+        with pytest.raises(ct.NoRowsError):
+            write(empty, into, by=by, if_exists=if_exists)
+    same_table(stored(warehouse, into), EXPECTED)
+
+
+@pytest.mark.parametrize("extra", [[], ["support"], ["label", "model"], ["label", "model", "support"]], ids=str)
+def test_the_predictions_are_never_the_target(server, extra):
+    values = {"label": "ant", "model": "v1", "support": 1}
+    rows = pl.DataFrame({"truth": ["ant", "bee"], "guess": "ant"} | {name: values[name] for name in extra})
+    raw = server.load(rows.cast({pl.Int32: pl.Int64}))
+    server.execute(f"CREATE VIEW {raw}_view AS SELECT truth AS y, guess AS yhat FROM {raw}")
+    view = ct.table(f"{raw}_view", server.con)
+    for options in ({}, {"constants": {"model": "v1"}}, {"constants": {"model": "v1"}, "keys": "model"}):
+        for if_exists in ("append", "replace", "replace_groups"):
+            with pytest.raises(ct.CrosstallyError, match=r"has no column|no report"):
+                ct.write_report(view, "y", "yhat", into=raw, if_exists=if_exists, **options)
+    same_table(server.select(f"SELECT * FROM {raw}"), rows)
+
+
+def test_replace_keeps_the_table_and_adds_metrics(server):
+    source, into = server.table(FRAME), fresh_name()
+    write(source, into, metrics="f1")
+    server.execute(f"ALTER TABLE {into} ADD COLUMN note INT DEFAULT 7")
+    server.execute(f"CREATE VIEW {into}_view AS SELECT note FROM {into}")
+    if server.dialect == "mysql":  # ALTER TABLE commits
+        with pytest.raises(ct.CrosstallyError, match="has no column 'mcc', 'tp'"):
+            write(source, into, metrics=["mcc", "tp"], if_exists="replace")
+        return
+    write(source, into, metrics=["mcc", "tp"], if_exists="replace")
+    expected = ct.classification_report(FRAME, "y", "yhat", metrics=["mcc", "tp"], **OPTIONS)
+    same_table(stored(server, into)[expected.columns], expected)
+    assert server.select(f"SELECT note FROM {into}_view")["note"].to_list() == [7] * expected.height
+
+
+@pytest.mark.parametrize(
+    ("first", "column"),
+    [({"constants": {"model": "v1"}}, "model"), ({"by": ["region", "fold"]}, "fold"), ({}, "region")],
+)
+def test_replace_groups_deletes_only_what_it_writes_again(server, first, column):
+    source, into = server.table(FRAME), fresh_name()
+    write(source, into, metrics=["mcc", "precision", "recall", "f1", "accuracy"], **first)
+    before, by = stored(server, into), None if column == "region" else "region"
+    with pytest.raises(ct.CrosstallyError, match=f"values in '{column}', which.*keys="):
+        write(source, into, by=by, if_exists="replace_groups")
+    same_table(stored(server, into), before)
+    write(source, into, by=by, if_exists="replace_groups", keys=by or "scope")
+    write(source, into, by=by, if_exists="replace_groups")
+    assert stored(server, into).height == ct.classification_report(FRAME, "y", "yhat", **OPTIONS | {"by": by}).height
+
+
+NARROW = [
+    ("f1", "NUMERIC(3, 1)", "v1"),
+    ("f1", pl.Float32, "v1"),
+    ("f1", pl.Int64, "v1"),
+    ("c", "VARCHAR(2)", "v1 "),
+    ("c", "VARCHAR(2)", "v10"),
+    ("c", pl.Int64, "07"),
+    ("c", pl.Float32, 2**24 + 1),
+    ("c", pl.Float64, 2**53 + 1),
+    ("c", "NUMERIC(3, 1)", 0.25),
+    ("c", "TIMESTAMP(0)", datetime.datetime(2026, 1, 2, 3, 4, 5, 600)),
+]
+
+
+@pytest.mark.parametrize(("column", "kind", "constant"), NARROW, ids=str)
+def test_a_value_is_stored_whole_or_refused(warehouse, column, kind, constant):
+    if warehouse.dialect in ("spark", "clickhouse") and kind in ("VARCHAR(2)", "TIMESTAMP(0)"):
+        kind = pl.String if kind == "VARCHAR(2)" else pl.Date
+    types = {"c": pl.String, "label": pl.Int64, "f1": pl.Float64, "support": pl.Int64, column: kind}
+    into, source = fresh_name(), warehouse.table(pl.DataFrame({"y": [1, 1], "p": [1, 0]}))
+    warehouse.execute(
+        f"CREATE TABLE {into} ({', '.join(f'{c} {warehouse.types.get(t, t)}' for c, t in types.items())})"
+    )
+    try:
+        options = {"constants": {"c": constant}, "metrics": "f1", "labels": [1]}
+        ct.write_report(source, "y", "p", into=into, if_exists="append", **options)
+    except ct.CrosstallyError as error:
+        refusal, expected = str(error), []
+        assert re.search(f"another type for '{column}'|too long", refusal), refusal
+    else:  # SQLite ignores most types, and DuckDB lengths
+        expected = [(constant if isinstance(constant, int | float) else str(constant), 2 / 3)]
+    rows = warehouse.select(f"SELECT c, f1 FROM {into}").rows()
+    assert [(c if isinstance(c, int | float) else str(c), f1) for c, f1 in rows] == expected
+
+
+def test_wide_enough_types_are_written_to(warehouse):
+    into, wide = fresh_name(), "DECIMAL(30, 20)"
+    warehouse.execute(f"CREATE TABLE {into} (label INT, f1 {wide}, support {warehouse.types[pl.Float64]})")
+    source = warehouse.table(pl.DataFrame({"y": [1, 1], "p": [1, 0]}))
+    ct.write_report(source, "y", "p", into=into, if_exists="append", metrics="f1", labels=[1])
+    close([float(value) for value in warehouse.select(f"SELECT * FROM {into}").row(0)], [1, 2 / 3, 2])
 
 
 def test_a_failed_insert_brings_the_deleted_rows_back(server):
@@ -104,8 +203,6 @@ def test_writes_that_would_lose_something_are_refused(server):
     with pytest.raises(ct.CrosstallyError, match="every row would match"):
         write(ct.table(name, server.con), into, if_exists="replace_groups", keys=[])
     write(ct.table(name, server.con), into)
-    with pytest.raises(ct.CrosstallyError, match="has no column 'mcc'"):
-        write(ct.table(name, server.con), into, if_exists="append", metrics="mcc")
     if server.dialect != "sqlite":  # whose integer columns hold fractions
         with pytest.raises(ct.CrosstallyError, match="another type for 'support'"):
             write(ct.table(name, server.con), into, if_exists="append", sample_weight="w")
@@ -121,7 +218,7 @@ def test_constants_that_differ_stay_apart(server, values):
     assert stored(server, into)["c"].value_counts()["count"].to_list() == [EXPECTED.height] * 2
 
 
-@pytest.mark.parametrize("name", ["duckdb", "postgres", "mysql"])
+@pytest.mark.parametrize("name", ["duckdb", "postgres", "mariadb", "mysql"])
 def test_a_key_that_would_be_cut_short_is_refused(opened, name):
     source, into = opened(name).table(FRAME), fresh_name()
     write(source, into, constants={"at": datetime.date(2026, 1, 2)})

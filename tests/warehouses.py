@@ -127,13 +127,13 @@ class Postgres(Warehouse):
         return psycopg.connect(self.url, **options)
 
 
-class MySql(Warehouse):
+class MariaDb(Warehouse):
     dialect, mark, quote_mark, holds_nan = "mysql", "%s", "`", False
     types = Warehouse.types | {pl.Float32: "FLOAT", pl.String: "VARCHAR(200)"}
 
     def __init__(self):
         needs_servers()
-        self.url = os.environ["CROSSTALLY_TEST_MYSQL"]
+        self.url = os.environ[f"CROSSTALLY_TEST_{type(self).__name__.upper()}"]
         self.con = self.connect()
 
     def connect(self):
@@ -141,6 +141,14 @@ class MySql(Warehouse):
 
         url = sqlalchemy.make_url(self.url)
         return pymysql.connect(**url.translate_connect_args(username="user"), collation="utf8mb4_bin")
+
+
+class MySql(MariaDb):
+    """The server requires primary keys. So the tests' own tables get one that `SELECT *` does not show."""
+
+    def execute(self, sql):
+        key = "(id SERIAL INVISIBLE PRIMARY KEY, "
+        super().execute(sql.replace(" (", f" {key}", 1) if sql.startswith("CREATE TABLE") else sql)
 
 
 class ClickHouse(Warehouse):
@@ -173,6 +181,7 @@ class ClickHouse(Warehouse):
 
 class Spark(Warehouse):
     dialect, quote_mark, transactions = "spark", "`", False
+    types = Warehouse.types | {pl.Float64: "DOUBLE", pl.String: "STRING"}
 
     def __init__(self):
         needs_servers()
@@ -208,4 +217,5 @@ class Spark(Warehouse):
         self.con.stop()
 
 
-KINDS = {kind.dialect: kind for kind in (DuckDb, Sqlite, Postgres, MySql, ClickHouse, Spark)}
+KINDS = {kind.__name__.lower(): kind for kind in (DuckDb, Sqlite, Postgres, MariaDb, MySql, ClickHouse, Spark)}
+TRANSACTIONAL = [name for name, kind in KINDS.items() if kind.transactions]

@@ -12,7 +12,7 @@ from crosstally.api.forms import call_forms
 from crosstally.api.keywords import Keys, Querying
 from crosstally.api.parameters import documented
 from crosstally.errors import CrosstallyError, DatabaseError, unknown
-from crosstally.options import IfExists, Layout, check_choice
+from crosstally.options import IfExists, Layout, check_choice, distinct_names
 from crosstally.request import check_key_names
 from crosstally.sources.base import Source
 
@@ -110,14 +110,16 @@ def write_report(
     """Compute the report inside the database, and store it in the table `into`, in one transaction.
 
     Each of `constants` becomes a leading column. "replace_groups" first deletes the rows whose constants and
-    `by` keys (or those named in `keys`) are being written, so that a job can be run again. Inside a
-    transaction of the caller's, the write becomes part of it, and the caller commits.
+    `by` keys (or those named in `keys`) are being written, so that a job can be run again. No mode drops
+    a table, and a report of no rows raises `NoRowsError` and changes nothing. Inside a transaction of the caller's,
+    the write becomes part of it, and the caller commits.
     """
     from crosstally.sources.databases.session import Database, explained
-    from crosstally.sources.databases.writing import Write, with_constants
+    from crosstally.sources.databases.writing import Write
     from crosstally.sqlgen.origin import table_name
     from crosstally.sqlgen.report import ReportQuery
     from crosstally.sqlgen.rules import PREFIX, CheckedCells
+    from crosstally.sqlgen.storing import with_constants
 
     check_choice("if_exists", if_exists, get_args(IfExists))
     layout, constants = Layout.report(metrics, averages), constants or {}
@@ -126,10 +128,10 @@ def write_report(
         raise CrosstallyError("write_report works inside a database. Pass table(name, con) or query(sql, con).")
     identifying = [*constants, *call.by]
     check_key_names(identifying, layout.columns())
-    keys = identifying if keys is None else [keys] if isinstance(keys, str) else list(keys)
-    if identifying and not keys:
+    named = () if keys is None else distinct_names(keys)
+    if identifying and keys is not None and not named:
         raise CrosstallyError("With no keys, every row would match. Name some, or use if_exists='replace'.")
-    for key in set(keys) - {*identifying, *layout.leading_columns}:
+    for key in set(named) - {*identifying, *layout.leading_columns}:
         raise unknown("key", key, identifying, "keys")
 
     def check_in_python() -> None:
@@ -139,10 +141,19 @@ def write_report(
         with call.source.session(writing=True) as session, explained("Cannot write the report", session.secrets):
             with session.reading():
                 scan = session.scan(call.source.origin, call.request)
-            if session.dialect.name == "duckdb" and session.in_transaction():
-                check_in_python()  # with no savepoints, a failed statement would end the caller's transaction
-            report = with_constants(ReportQuery(CheckedCells(scan), layout).build(require_rows=True), constants, scan)
-            Write(session, scan, report, table_name(into), if_exists, keys).run()
+            if session.must_not_fail():
+                check_in_python()  # a label rule that failed in SQL would end the caller's transaction
+            Write(
+                session,
+                with_constants(ReportQuery(CheckedCells(scan), layout).build(), constants, session.dialect),
+                table_name(into),
+                if_exists,
+                keys=named or identifying,
+                keys_confirmed=bool(named),
+                figures=[metric.name for metric in layout.metrics if metric.name != "support"],
+                origin=scan.origin,
+                reads=[scan.request.columns[role] for role in ("actual", "predicted")],
+            ).run()
     except DatabaseError as error:
         # If a label rule stopped the statement, say so in the words that every engine uses.
         if PREFIX in str(error):

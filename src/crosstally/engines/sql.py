@@ -20,7 +20,7 @@ class Fetch(Protocol):
 def count(scan: Scan, fetch: Fetch) -> Cells:
     request, order = scan.request, None
     if scan.has_collation():
-        frame, order = _by_place(fetch(scan, scan.placed_cells()), request)
+        frame, order = _one_spelling_each(fetch(scan, scan.placed_cells()), request)
     else:
         frame = fetch(scan, scan.cells())
     limits.check_cells(frame.height)
@@ -42,21 +42,21 @@ def measured(frame: pl.DataFrame, request: Request) -> pl.DataFrame:
     return checked_measures(pl.DataFrame(columns), request.names)
 
 
-def _by_place(placed: pl.DataFrame, request: Request) -> tuple[pl.DataFrame, pl.Series | None]:
+def _one_spelling_each(placed: pl.DataFrame, request: Request) -> tuple[pl.DataFrame, pl.Series | None]:
     """Cells in which labels that the database holds equal have one spelling, and those labels in its order."""
     roles = request.labels
-    cells = placed.filter(pl.col("side") == 0).drop("side", "place")
+    cells = placed.filter(pl.col("side") == 0).drop("side", "place", "named")
     if not all(dtypes.is_text(placed[role].dtype) for role in roles):
         return cells, None
     sides = [
-        placed.filter(pl.col("side") == side).select("place", "side", label=pl.col(role).cast(pl.String))
+        placed.filter(pl.col("side") == side).select("place", "side", "named", label=pl.col(role).cast(pl.String))
         for side, role in enumerate(roles)
     ]
     spellings = (
         pl.concat(sides)
-        .drop_nulls()
+        .drop_nulls("label")
         .sort("place", "side", "label")
-        .select("label", chosen=pl.col("label").first().over("place"))
+        .select("label", chosen=pl.coalesce(pl.col("named").cast(pl.String), "label").first().over("place"))
         .unique("label", maintain_order=True)
     )
     chosen = pl.col(roles).cast(pl.String).replace(spellings["label"], spellings["chosen"])

@@ -98,7 +98,7 @@ class ScoreQueries:
         several = self.task.width > 1
         positive = case((col("code").eq(col("side") if several else 0), col("n")), otherwise=0)
         partition = [col(role) for role in self.request.groups] + [col("side")] * (several and not ranking.pooled)
-        order = [exp.Ordered(this=col("score"), desc=True, nulls_first=self.scan.dialect.name == "postgres")]
+        order = [exp.Ordered(this=col("score"), desc=True, nulls_first=self.scan.dialect.descends_from_nulls)]
         columns = {"negatives": over(total(col("n") - positive), partition)} if ranking.partial else {}
         sums = {"positives": positive, "all": col("n")}
         if self.scan.dialect.range_frames:
@@ -124,7 +124,7 @@ class ScoreQueries:
     def _code(self, actual: Node) -> Node:
         dtype = self.scan.dtype("actual")
         if dtype is None or dtype == pl.Binary:
-            spellings = [_spellings(label, both=self.scan.dialect.name == "sqlite") for label in self.task.classes]
+            spellings = [_spellings(label, both=self.scan.dialect.mixes_types) for label in self.task.classes]
         else:
             pair = self.task.classes_like(pl.Series(dtype=pl.String if dtype == pl.Categorical else dtype))
             spellings = [] if pair is None else [[label] for label in pair[0]]

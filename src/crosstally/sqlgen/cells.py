@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -128,10 +129,14 @@ class Scan:
         if any(kind.dtype is not None and not dtypes.is_text(kind.dtype) for kind in types):
             return False
         comparable = len({kind.code for kind in types}) == 1 or all(kind.dtype == pl.String for kind in types)
-        return self.dialect.collates and comparable
+        collated = self.dialect.collated
+        return comparable and collated is not None and any(re.fullmatch(collated, kind.code) for kind in types)
 
     def placed_cells(self) -> Node:
-        """Each cell once for each of its labels, with that label's place in the database's own order."""
+        """Each cell once for each of its labels, with that label's place in the database's own order.
+
+        `named` is the spelling that an option gives the label, if the database holds the two equal.
+        """
         stages, roles = Stages(self.dialect), self.request.labels
         stages.add("cells", cells := self.cells())
         carried = {name: col(name) for name in cells.named_selects}
@@ -139,7 +144,16 @@ class Scan:
         sides = nodes.constant_rows(["side"], [[side] for side in range(len(roles))])
         fan_out(stages, {**carried, "side": col("side", "k"), "label": label}, sides)
         place = nodes.over(exp.DenseRank(), order=[col("label")])
-        return stages.finish(stages.select(*carried.values(), col("side"), place.as_("place")))
+        spellings = [(col("label").eq(literal(text)), literal(text)) for text in self._named_labels()]
+        named = case(*spellings) if spellings else nodes.cast(exp.Null(), "INT")
+        return stages.finish(stages.select(*carried.values(), col("side"), place.as_("place"), named.as_("named")))
+
+    def _named_labels(self) -> list[str]:
+        options = self.request.options
+        if self.dtype("actual") == pl.Categorical:  # an enum refuses text that is not among its values
+            return []
+        renamed = options.target_names if isinstance(options.target_names, Mapping) else ()
+        return [label for label in (*options.listed, options.pos_label, *renamed) if isinstance(label, str)]
 
 
 def fan_out(stages: Stages, columns: Mapping[str, Node], sides: Node, on: Node = None) -> None:

@@ -2,15 +2,71 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
+import polars as pl
 import sqlglot.dialects
 
 from crosstally.errors import unknown
+from crosstally.sqlgen.origin import ColumnType
 
 _EQUALS_NAN = "CAST(:x AS DOUBLE PRECISION) = CAST('NaN' AS DOUBLE PRECISION)"
 # With no function that names a type: a float32 prints at most nine digits, and its double prints more.
 _PRINTS_SHORT = "LENGTH(CAST(:x AS {})) < 15"
+# Redshift has no to_regclass, and may fold even a quoted name.
+_IN_PG_CLASS = (
+    "SELECT 1 FROM pg_catalog.pg_class AS c JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace "
+    "WHERE c.relname IN (:name, LOWER(:name)) "
+    "AND (n.nspname IN (:schema, LOWER(:schema)) OR :schema = '' AND PG_TABLE_IS_VISIBLE(c.oid))"
+)
+
+# Patterns of drivers' type codes. Categorical stands for text with an order or equality of its own.
+_Types = Mapping[str, type[pl.DataType]]
+_TYPE_NAMES: _Types = {
+    r"bool(ean)?": pl.Boolean,
+    r"u?(tiny|small|big|huge)?int(eger|\d+)?": pl.Int64,
+    r"real|float|float32": pl.Float32,
+    r"double|float64|decimal.*": pl.Float64,
+    r"varchar.*|string.*|char.*|fixedstring.*": pl.String,
+    r"enum.*|uuid": pl.Categorical,
+    r"date|date32(\[day\])?": pl.Date,
+    r'"null"|void|nothing': pl.Null,
+}
+_POSTGRES_TYPES: _Types = {
+    "16": pl.Boolean,
+    "20|21|23": pl.Int64,
+    "700": pl.Float32,
+    "701|1700|.*type_name=numeric.*": pl.Float64,
+    "19|25|1042|1043": pl.String,
+    "1082": pl.Date,
+    # Enums, citext and domains get their OIDs when they are created.
+    r"2950|\d{5,}|.*(arrow.uuid|oid:\d{5}).*": pl.Categorical,
+    **_TYPE_NAMES,  # ADBC gives Arrow's types, not OIDs
+}
+_MYSQL_TYPES: _Types = {
+    "1|2|3|8|9|13": pl.Int64,
+    "4": pl.Float32,
+    "0|5|246": pl.Float64,
+    "15|247|249|25[0-4]": pl.String,
+    "10": pl.Date,
+    "6": pl.Null,
+}
+
+
+@dataclass(frozen=True)
+class Transactions:
+    """How a write starts, and keeps a second writer of the table `{key}` waiting."""
+
+    begin: str = "BEGIN"
+    # Stands in for `begin` where drivers send BEGIN themselves.
+    after_implicit_begin: str | None = None
+    lock: str | None = None
+    unlock: str | None = None
+    savepoints: bool = True
+    undoes_ddl: bool = True
+    table_engine: str | None = None  # the only one that can roll back
 
 
 @dataclass(frozen=True)
@@ -27,12 +83,38 @@ class Dialect:
     is_text: str | None = None
     text_type: str = "TEXT"
     folds_to_upper: bool = False
-    # A column can have its own equality and order.
-    collates: bool = False
+    # A pattern of the codes of the text types that can have their own equality and order.
+    collated: str | None = None
     case_loses_collation: bool = False
     range_frames: bool = True
     # Whole doubles collide in Spark's hash table. Grouping by their integers too splits no cell, and saves a third.
     hashes_floats_badly: bool = False
+    # Its own place for nulls in a descending sort, which an index can serve.
+    descends_from_nulls: bool = False
+    types: _Types = field(default_factory=dict, hash=False)
+    # A type's code is what CAST takes.
+    codes_name_types: bool = False
+    # One column can hold both numbers and text.
+    mixes_types: bool = False
+    # It runs in this process, and a connection serves one call at a time.
+    is_duckdb: bool = False
+    error_aborts_transaction: bool = False
+    transactions: Transactions | None = None
+    # A query that has a row if the table `:schema.:name` may exist.
+    find_table: str | None = None
+    # What CREATE TABLE needs before its AS.
+    table_options: str = ""
+    # What gives a stored constant a column that tells any later one apart from it.
+    exact_collation: str | None = None
+    integer_casts: tuple[str, ...] = ("BIGINT",)
+
+    def column_type(self, code: object) -> ColumnType:
+        """Binary stands for any type that the label rules do not know."""
+        if code is None or not self.types:
+            return ColumnType(None, str(code))
+        name = re.sub(r"^((nullable|lowcardinality)\()+(.*?)\)+$", r"\3", str(code).lower())
+        kinds = (kind for pattern, kind in self.types.items() if re.fullmatch(pattern, name, re.DOTALL))
+        return ColumnType(next(kinds, pl.Binary)(), str(code))
 
 
 _SPARK = Dialect(
@@ -42,7 +124,10 @@ _SPARK = Dialect(
     is_float="TYPEOF(:x) RLIKE '^(float|double|decimal)'",
     is_float32="TYPEOF(:x) = 'float'",
     is_text="TYPEOF(:x) RLIKE '^(string|varchar|char)'",
+    collated=".* collate .*",
     hashes_floats_badly=True,
+    types=_TYPE_NAMES,
+    codes_name_types=True,
 )
 _DIALECTS = (
     Dialect(
@@ -52,14 +137,29 @@ _DIALECTS = (
         is_float="REGEXP_MATCHES(TYPEOF(:x), '^(FLOAT|DOUBLE|DECIMAL)')",
         is_float32="TYPEOF(:x) = 'FLOAT'",
         is_text="REGEXP_MATCHES(TYPEOF(:x), '^(VARCHAR|ENUM|UUID)')",
-        collates=True,
+        collated=".*",
+        types=_TYPE_NAMES,
+        codes_name_types=True,
+        is_duckdb=True,
+        error_aborts_transaction=True,
+        transactions=Transactions(savepoints=False),
     ),
     Dialect(
         "postgres",
         is_nan=_EQUALS_NAN,
         is_float="CAST(PG_TYPEOF(:x) AS TEXT) IN ('real', 'double precision', 'numeric')",
         is_float32="CAST(PG_TYPEOF(:x) AS TEXT) = 'real'",
-        collates=True,
+        collated=".*",
+        descends_from_nulls=True,
+        types=_POSTGRES_TYPES,
+        error_aborts_transaction=True,
+        # Each statement must see what the writer before it committed.
+        transactions=Transactions(
+            "BEGIN ISOLATION LEVEL READ COMMITTED",
+            after_implicit_begin="SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
+            lock="SELECT 1 FROM pg_advisory_xact_lock({key})",
+        ),
+        find_table=_IN_PG_CLASS,
     ),
     Dialect(
         "sqlite",
@@ -67,8 +167,10 @@ _DIALECTS = (
         is_nan=None,
         is_float="TYPEOF(:x) = 'real'",
         is_text="TYPEOF(:x) = 'text'",
-        collates=True,
+        collated=".*",
         case_loses_collation=True,
+        mixes_types=True,
+        transactions=Transactions("BEGIN IMMEDIATE"),
     ),
     _SPARK,
     replace(_SPARK, name="databricks"),
@@ -81,7 +183,19 @@ _DIALECTS = (
         is_float32=_PRINTS_SHORT.format("CHAR"),
         is_text="CHARSET(:x) <> 'binary'",
         text_type="VARCHAR(255)",
-        collates=True,
+        collated=".*",
+        types=_MYSQL_TYPES,
+        transactions=Transactions(
+            lock="DO GET_LOCK('crosstally_{key}', 31536000)",
+            unlock="DO RELEASE_LOCK('crosstally_{key}')",
+            undoes_ddl=False,
+            table_engine="InnoDB",
+        ),
+        # sql_require_primary_key holds for temporary tables too.
+        table_options="(crosstally_row BIGINT UNSIGNED AUTO_INCREMENT INVISIBLE PRIMARY KEY)",
+        exact_collation="utf8mb4_bin",
+        # A column is sized by its value's digits, whatever integer type that is cast to.
+        integer_casts=("DECIMAL(19, 0)", "BIGINT"),
     ),
     Dialect(
         "clickhouse",
@@ -90,12 +204,16 @@ _DIALECTS = (
         is_float="match(toTypeName(:x), 'Float|Decimal')",
         is_float32="match(toTypeName(:x), 'Float32')",
         is_text="match(toTypeName(:x), 'String|Enum')",
+        types=_TYPE_NAMES,
+        codes_name_types=True,
+        table_options="ENGINE = MergeTree ORDER BY tuple()",
     ),
     Dialect(
         "bigquery",
         fail="ERROR(:x)",
         is_nan="IS_NAN(:x)",
         is_float="REGEXP_CONTAINS(FORMAT('%T', :x), '^(-?[0-9]+[.e]|CAST|NUMERIC)')",
+        types={"float": pl.Float64, **_TYPE_NAMES, "(big)?numeric": pl.Float64},
     ),
     Dialect(
         "snowflake",
@@ -106,7 +224,13 @@ _DIALECTS = (
         range_frames=False,
     ),
     Dialect(
-        "redshift", is_nan="CAST(:x AS VARCHAR) = 'NaN'", is_float32=_PRINTS_SHORT.format("VARCHAR"), range_frames=False
+        "redshift",
+        is_nan="CAST(:x AS VARCHAR) = 'NaN'",
+        is_float32=_PRINTS_SHORT.format("VARCHAR"),
+        range_frames=False,
+        types=_POSTGRES_TYPES,
+        error_aborts_transaction=True,
+        find_table=_IN_PG_CLASS,
     ),
     Dialect(
         "trino",
@@ -114,6 +238,9 @@ _DIALECTS = (
         is_nan="IS_NAN(:x)",
         is_float="REGEXP_LIKE(TYPEOF(:x), '^(real|double|decimal)')",
         is_float32="TYPEOF(:x) = 'real'",
+        collated="char.*",  # padded with spaces, which equality ignores
+        types=_TYPE_NAMES,
+        codes_name_types=True,
     ),
 )
 DIALECTS = {dialect.name: dialect for dialect in _DIALECTS}

@@ -47,13 +47,6 @@ def rows_of(origin: Origin, dialect: Dialect, *columns: Node) -> exp.Select:
     return select.where(exp.Var(this=WHERE_MARK), copy=False) if origin.where else select
 
 
-def no_rows_of(origin: Origin, dialect: Dialect) -> str:
-    """The statement that shows a table's columns."""
-    select = rows_of(origin, dialect, star())
-    select.set("limit", exp.Limit(expression=literal(0)))
-    return select.sql(dialect.name, copy=False)
-
-
 def literal(value: Any) -> Node:
     if isinstance(value, str):
         # Spark expands ${...} even inside quotes.
@@ -130,7 +123,11 @@ def running(function: Node, partition: Sequence[Node], order: Sequence[Node]) ->
 
 def condition(template: str, dialect: Dialect, operand: Node) -> Node:
     """One of the dialect's templates, applied to `operand`."""
-    return exp.paren(exp.replace_placeholders(_parsed(template, dialect.name), x=operand), copy=False)
+    return exp.paren(filled(template, dialect, x=operand), copy=False)
+
+
+def filled(template: str, dialect: Dialect, **values: Node) -> Node:
+    return exp.replace_placeholders(_parsed(template, dialect.name), **values)
 
 
 def constant_rows(columns: Sequence[str], rows: Sequence[Sequence[int]]) -> Node:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -32,11 +32,18 @@ class Origin:
     params: Any = None
     shown: str | None = None  # what messages call it, if its name is ours
 
-    def splice(self, generated: str, escape: Callable[[str], str] = str) -> str:
-        """`generated` with the caller's SQL in place. `escape` guards our text from parameter markers."""
+    @property
+    def sql(self) -> str:
+        """The caller's own SQL."""
+        return self.query or self.where or ""
+
+    def with_sql(self, sql: str) -> Origin:
+        return replace(self, query=sql) if self.query else replace(self, where=sql)
+
+    def splice(self, generated: str) -> str:
+        """`generated` with the caller's SQL in place."""
         # The line breaks end a trailing comment of the caller's.
-        text = escape(generated).replace(QUERY_MARK, f"(\n{self.query}\n)")
-        return text.replace(WHERE_MARK, f"(\n{self.where}\n)")
+        return generated.replace(QUERY_MARK, f"(\n{self.query}\n)").replace(WHERE_MARK, f"(\n{self.where}\n)")
 
     def __str__(self) -> str:
         return self.shown or (f"the table {'.'.join(self.table)!r}" if self.table else "the query")

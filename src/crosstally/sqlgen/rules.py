@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 from sqlglot import exp
 
 from crosstally import dtypes, labels, spelling
+from crosstally.aggregate.matrix import no_weight
 from crosstally.cells import INVALID, invalid_measures_message
 from crosstally.errors import CrosstallyError
 from crosstally.options import Spelled
@@ -41,6 +42,7 @@ class CheckedCells:
         self.listed = self.values(self.options.listed, "labels")
         if len(set(self.listed)) < len(self.listed):
             raise CrosstallyError("labels names a class twice.")
+        self.target_names = self._target_names()
 
     @property
     def keys(self) -> dict[str, Node]:
@@ -63,18 +65,18 @@ class CheckedCells:
     def add_stages(self, more_problems: Sequence[Problem] = ()) -> None:
         self.stages.add("cells", cells := self.scan.cells())
         measures = {name: col(name) for name in cells.named_selects if name not in self.request.keys}
-        cleaned = {role: self._cleaned(role) for role in ("actual", "predicted")}
+        cleaned = {role: self._nan_as_null(role) for role in ("actual", "predicted")}
         occurs = col(ROWS) > 0 if "counts" in self.request.columns else None
         if occurs is not None or any(not isinstance(node, exp.Column) for node in cleaned.values()):
             kept = occurs and occurs.or_(col(INVALID) > 0)
             select = self.stages.select(*nodes.aliased(self.keys | cleaned | measures))
             self.stages.add("labelled", select.where(kept, copy=False))
         problems = [*self._problems(INVALID in measures), *more_problems]
-        predicted = self._as_common("predicted")
+        predicted = self._in_common_type("predicted")
         if self.options.threshold is not None:
-            predicted = self._decided(problems)
+            predicted = self._thresholded_class(problems)
         amount = col("weight") if "weight" in measures else nodes.double(col(ROWS))
-        columns = {"actual": self._as_common("actual"), "predicted": predicted, "n": amount}
+        columns = {"actual": self._in_common_type("actual"), "predicted": predicted, "n": amount}
         self.guarded("kept", self.keys | columns, problems, self.kept())
 
     def guarded(self, stage: str, columns: dict[str, Node], problems: Sequence[Problem], kept: Node) -> None:
@@ -97,7 +99,7 @@ class CheckedCells:
         if self.options.missing != "error":
             return []
         return [
-            self._in_rows(
+            self._problem_in_rows(
                 case((is_null(col(role)), col(ROWS))), labels.missing_message(self.request.names[role], _NUMBER)
             )
             for role in ("actual", "predicted")
@@ -105,7 +107,9 @@ class CheckedCells:
 
     def _problems(self, has_invalid: bool) -> list[Problem]:
         names, scan = self.request.names, self.scan
-        problems = [self._in_rows(col(INVALID), invalid_measures_message(names, _NUMBER))] if has_invalid else []
+        problems = (
+            [self._problem_in_rows(col(INVALID), invalid_measures_message(names, _NUMBER))] if has_invalid else []
+        )
         if self.sample is None and scan.dialect.is_text:
             problems += self._type_problems()
         for role in filter(self._may_be_float, self.request.labels):
@@ -115,7 +119,22 @@ class CheckedCells:
             if fractions := [literal(value) for value in self.listed if isinstance(value, float)]:
                 has_fraction = has_fraction.and_(exp.Not(this=col(role).isin(*fractions)))
             problems.append((self._if_float(role, has_fraction), message(labels.scores_message(names[role]))))
-        return problems + self.missing_problems()
+        problems += self.missing_problems() + self._name_problems()
+        if "weight" in self.request.columns and not self.request.by:
+            problems.append((over(total(case((self.kept(), col("weight"))))).eq(0), message(str(no_weight()))))
+        return problems
+
+    def _name_problems(self) -> list[Problem]:
+        """A class that keeps its own name, which `target_names` gives to another."""
+        if self.listed or not self.target_names:
+            return []
+        renamed, taken = (list(map(literal, side)) for side in (self.target_names, self.target_names.values()))
+        clashes = [
+            col(role).isin(*renamed).not_().and_(nodes.cast(col(role), "TEXT").isin(*taken))
+            for role in (["actual"] if self.options.labels == "actual" else self.request.labels)
+        ]
+        text = "target_names gives one name to several classes. To join classes, map them in a query."
+        return [(self.kept().and_(exp.or_(*clashes)), message(text))]
 
     def _type_problems(self) -> list[Problem]:
         def is_text(role: str) -> Node:
@@ -132,7 +151,7 @@ class CheckedCells:
             problems.append((differ, message(mixed.format(repr(names["actual"]), "labels or pos_label"))))
         return problems
 
-    def _in_rows(self, rows: Node, text: str) -> Problem:
+    def _problem_in_rows(self, rows: Node, text: str) -> Problem:
         before, after = text.split(_NUMBER)
         count = over(total(rows))
         number = nodes.cast(nodes.cast(count.copy(), "BIGINT"), "TEXT")
@@ -147,14 +166,14 @@ class CheckedCells:
             return condition
         return case((self.scan.test(self.scan.dialect.is_float, col(role)), condition))
 
-    def _cleaned(self, role: str) -> Node:
+    def _nan_as_null(self, role: str) -> Node:
         """NaN is missing. Its text is compared, because the column may turn out not to hold numbers."""
         if role not in self.request.labels or not self._may_be_float(role) or not self.scan.dialect.is_nan:
             return col(role)
         is_nan = exp.Lower(this=nodes.cast(col(role), "TEXT")).isin("nan", "-nan")
         return case((self._if_float(role, is_nan), exp.Null()), otherwise=col(role))
 
-    def _as_common(self, role: str) -> Node:
+    def _in_common_type(self, role: str) -> Node:
         types = [self.scan.types.get(role) for role in self.request.labels]
         dtype = self.scan.dtype(role)
         if self.sample is None or dtype is None or types[0] == types[-1]:
@@ -166,7 +185,7 @@ class CheckedCells:
         whole = dtype.is_float() and self.sample.dtype.is_integer() and not labels.allows_fractions(self.options)
         return nodes.cast(col(role), "BIGINT") if whole else col(role)
 
-    def _decided(self, problems: list[Problem]) -> Node:
+    def _thresholded_class(self, problems: list[Problem]) -> Node:
         """The class that a score's side of the threshold stands for."""
         positive = self.positive("A threshold")
         is_negative = col("actual").neq(literal(positive))
@@ -192,18 +211,21 @@ class CheckedCells:
             problems.append((unclear, message("Which class is the score of? Pass pos_label.")))
         return case((col("predicted").eq(1), literal(positive)), (col("predicted").eq(0), col("negative")))
 
+    def _target_names(self) -> dict[Any, str]:
+        names = self.options.target_names
+        if isinstance(names, Mapping):
+            names = dict(zip(self.values(list(names), "target_names"), map(str, names.values()), strict=True))
+        elif names and not self.listed:
+            raise CrosstallyError("In SQL, give target_names as a mapping, or give labels beside the list.")
+        if not names:
+            return {}
+        classes = self.listed or list(names)
+        return dict(zip(classes, display_names(pl.Series(classes, strict=False), names), strict=True))
+
     def shown(self, label: Node) -> Node:
         """`label` under its target name."""
-        names = self.options.target_names
-        if names is None:
-            return label
-        if isinstance(names, Sequence):
-            if not self.listed:
-                raise CrosstallyError("In SQL, give target_names as a mapping, or give labels beside the list.")
-            names = dict(zip(self.listed, display_names(pl.Series(self.listed), names), strict=True))
-        pairs = zip(self.values(list(names), "target_names"), names.values(), strict=True)
-        branches = [(label.eq(literal(value)), literal(str(name))) for value, name in pairs]
-        return case(*branches, otherwise=nodes.cast(label, "TEXT"))
+        branches = [(label.eq(literal(value)), literal(name)) for value, name in self.target_names.items()]
+        return case(*branches, otherwise=nodes.cast(label, "TEXT")) if branches else label
 
     def result(self, columns: dict[str, Node], order: Sequence[Node]) -> exp.Select:
         """The final SELECT: the keys under their own names, then `columns`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,24 +13,14 @@ from typing import Any
 from urllib.parse import quote
 
 from crosstally.errors import CrosstallyError, MissingFileError, needs_extra
-from crosstally.sources.databases.dbapi import Binder, DbApiSession, DuckDbSession, bind_for_driver
-from crosstally.sources.databases.session import Database, Session, explained
+from crosstally.sources.databases import drivers
+from crosstally.sources.databases.dbapi import DbApiSession, DuckDbSession
+from crosstally.sources.databases.session import DUCKDB_TURN, Database, Session, explained
 from crosstally.sources.databases.spark import SparkSession
 from crosstally.sources.foreign import is_instance, package_of
 from crosstally.sqlgen.dialects import find_dialect
 from crosstally.sqlgen.origin import Origin
 
-_DIALECT_OF_DRIVER = {
-    **dict.fromkeys(("duckdb", "_duckdb"), "duckdb"),
-    **dict.fromkeys(("psycopg", "psycopg2", "pg8000"), "postgres"),
-    **dict.fromkeys(("pymysql", "MySQLdb", "mysql", "mariadb"), "mysql"),
-    **dict.fromkeys(("chdb", "clickhouse_connect", "clickhouse_driver"), "clickhouse"),
-    **{name: name for name in ("databricks", "snowflake", "trino")},
-    "google": "bigquery",
-    "pyspark": "spark",
-    "redshift_connector": "redshift",
-    "sqlite3": "sqlite",
-}
 _BAD_URL = (
     "The database URL cannot be read. Write it as postgresql://user:password@host:port/database, with any "
     "@ in the password as %40, or as sqlite:///file.db or duckdb:///file.duckdb."
@@ -59,19 +49,19 @@ class SqlSource(Database):
         if self.dialect:
             return self.dialect
         if isinstance(self.con, str):
-            return re.split(r"[+:]", self.con)[0] if "://" in self.con else _refuse_url()
+            if "://" not in self.con:
+                raise CrosstallyError(_BAD_URL)
+            return re.split(r"[+:]", self.con)[0]
         if is_instance(self.con, "sqlalchemy", "URL"):
             return str(self.con.get_backend_name())
         if is_instance(self.con, "sqlalchemy", "Engine", "Connection"):
             return str(self.con.dialect.name)
-        for package in package_of(self.con) & _DIALECT_OF_DRIVER.keys():
-            return _DIALECT_OF_DRIVER[package]
-        raise CrosstallyError(
-            f"The SQL dialect of a {type(self.con).__name__} is not known. Name it, as in dialect='postgres'."
-        )
+        return drivers.dialect_of(self.con)
 
     def _open(self, con: Any, stack: ExitStack, writing: bool) -> Session:
         dialect, secrets, settings = find_dialect(self.dialect_name()), [], {}
+        if dialect.is_duckdb:
+            stack.enter_context(DUCKDB_TURN)
         if isinstance(con, str) and (local := re.fullmatch(r"(sqlite|duckdb):///(.+)", con)):
             con = stack.enter_context(closing(_open_file(local[1], Path(local[2]), writing)))
         elif isinstance(con, str) or is_instance(con, "sqlalchemy", "URL"):
@@ -83,7 +73,7 @@ class SqlSource(Database):
                 con, begun = held.connection.dbapi_connection, held.in_transaction()
                 with suppress(NotImplementedError):  # under autocommit, SQLAlchemy's transaction is only a name
                     begun = begun and not held.dialect.detect_autocommit_setting(con)
-                settings = {"bind": _binder(held.dialect), "begun": begun, "secrets": secrets}
+                settings = {"alchemy": held.dialect, "begun": begun, "secrets": secrets}
         if "pyspark" in package_of(con):
             return SparkSession(con)
         if not hasattr(con, "cursor"):
@@ -91,11 +81,7 @@ class SqlSource(Database):
                 f"A {type(con).__name__} is not a connection. Pass a DuckDB or DB-API connection, a SQLAlchemy "
                 "engine or connection, a Spark session, or a URL."
             )
-        return (DuckDbSession if dialect.name == "duckdb" else DbApiSession)(con, dialect, **settings)
-
-
-def _refuse_url() -> str:
-    raise CrosstallyError(_BAD_URL)
+        return (DuckDbSession if dialect.is_duckdb else DbApiSession)(con, dialect, **settings)
 
 
 def _open_file(kind: str, path: Path, writing: bool) -> Any:
@@ -137,20 +123,3 @@ def _engine(given: Any) -> Any:
 def _secrets(url: Any) -> list[str]:
     named = [value for key, value in url.query.items() if re.search("pass|pwd|token|secret|key", key, re.I)]
     return [form for secret in (url.password, *named) if secret for form in (str(secret), quote(str(secret), safe=""))]
-
-
-def _binder(dialect: Any) -> Binder:
-    """SQLAlchemy's `:name` parameters, or else the driver's own."""
-
-    def bind(statement: str, origin: Origin) -> tuple[str, Any]:
-        import sqlalchemy
-
-        own = origin.query or origin.where or ""
-        if not isinstance(origin.params, Mapping) or not any(f":{name}" in own for name in origin.params):
-            return bind_for_driver(statement, origin)
-        text = origin.splice(statement, lambda ours: re.sub(r"(?<![:\w\\]):(?=\w)", r"\\:", ours))
-        compiled = sqlalchemy.text(text).compile(dialect=dialect)
-        values = compiled.construct_params(dict(origin.params))
-        return str(compiled), [values[name] for name in compiled.positiontup or ()] if compiled.positional else values
-
-    return bind

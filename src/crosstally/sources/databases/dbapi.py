@@ -2,34 +2,26 @@
 
 from __future__ import annotations
 
+import decimal
 import re
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Any
 
 import polars as pl
 
 from crosstally import limits
 from crosstally.sources.columns import from_arrow, to_column
+from crosstally.sources.databases import drivers
 from crosstally.sources.databases.session import NO_ORIGIN, Session
-from crosstally.sqlgen.dialects import Dialect
+from crosstally.sqlgen.dialects import Dialect, Transactions
 from crosstally.sqlgen.origin import Origin
 
-# Turns a statement and its origin into the text and parameters that the driver takes.
-Binder = Callable[[str, Origin], tuple[str, Any]]
-
 _FETCH_ROWS = 100_000
-
-
-def bind_for_driver(statement: str, origin: Origin) -> tuple[str, Any]:
-    """Where the caller's markers are `%s` or `%(name)s`, a percent sign of ours must be doubled."""
-    formatted = origin.params and re.search(r"%(\(\w+\))?[sbt]", _outside_quotes(origin.query or origin.where or ""))
-    return origin.splice(statement, (lambda text: text.replace("%", "%%")) if formatted else str), origin.params
-
-
-def _outside_quotes(sql: str) -> str:
-    return re.sub(r"'[^']*'|\"[^\"]*\"|--.*", "", sql)
+# ADBC passes on, undecoded, the values of types that Arrow lacks: NUMERIC, and enums or citext.
+_UNDECODED: dict[str, Any] = {"type_name=numeric": decimal.Decimal, r"storage_type=binary.*oid:\d{5}": bytes.decode}
 
 
 class DbApiSession(Session):
@@ -38,27 +30,27 @@ class DbApiSession(Session):
         connection: Any,
         dialect: Dialect,
         *,
-        bind: Binder = bind_for_driver,
+        alchemy: Any = None,
         begun: bool = False,
         secrets: Sequence[str] = (),
     ) -> None:
-        """`begun` says that the caller has a transaction of which the driver may not know yet."""
+        """`alchemy` is SQLAlchemy's dialect, and `begun` says that it has a transaction unknown to the driver."""
         self.connection, self.dialect, self.secrets = connection, dialect, secrets
-        self._bind, self._begun = bind, begun
+        self._alchemy, self._begun = alchemy, begun
 
     @contextmanager
     def _result(self, statement: str, origin: Origin) -> Iterator[Any]:
         with closing(self.connection.cursor()) as cursor:
-            cursor.execute(*self._arguments(statement, origin))
+            cursor.execute(*self._bound(statement, origin))
             yield cursor
 
-    def _arguments(self, statement: str, origin: Origin) -> tuple[Any, ...]:
-        text, params = self._bind(statement, origin)
-        return (text, params) if params else (text,)
+    def _bound(self, statement: str, origin: Origin) -> tuple[Any, ...]:
+        return drivers.bound(self.connection, statement, drivers.with_own_markers(origin, self._alchemy))
 
     def execute(self, statement: str, origin: Origin = NO_ORIGIN) -> None:
-        with self._result(statement, origin):
-            pass
+        with self._result(statement, origin) as cursor:
+            if statement.startswith("SELECT"):  # ADBC's connection is busy until the rows are read
+                cursor.fetchall()
 
     def description(self, statement: str, origin: Origin) -> list[tuple[str, object]]:
         with self._result(statement, origin) as cursor:
@@ -71,7 +63,8 @@ class DbApiSession(Session):
             while fetched := cursor.fetchmany(_FETCH_ROWS):
                 rows += [row.values() for row in fetched] if isinstance(fetched[0], Mapping) else fetched
                 limits.check_cells(len(rows))
-        values = zip(*rows, strict=True) if rows else [()] * len(columns)
+            codes = [str(column[1]) for column in cursor.description] if rows else []
+        values = map(_decoded, zip(*rows, strict=True), codes) if rows else [()] * len(columns)
         return pl.DataFrame(
             {name: to_column(column, "A column").plain() for name, column in zip(columns, values, strict=True)}
         )
@@ -80,32 +73,27 @@ class DbApiSession(Session):
         return self._begun or self._driver_in_transaction()
 
     def _driver_in_transaction(self) -> bool | None:
-        connection = self.connection
-        if isinstance(getattr(connection, "in_transaction", None), bool):  # sqlite3, mysql-connector
-            return bool(connection.in_transaction)
-        if hasattr(getattr(connection, "info", None), "transaction_status"):  # psycopg
-            return bool(connection.info.transaction_status)
-        if hasattr(connection, "server_status"):  # PyMySQL, which learns its status from the next reply
-            connection.ping(False)
-            return bool(connection.server_status & 1)
-        return None
+        return drivers.in_transaction(self.connection)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        found = self._driver_in_transaction() if self.dialect.name != "duckdb" else None
-        if found and self.dialect.name == "postgres":
-            # A failed statement would spoil the caller's whole transaction.
-            with self.savepoint():
-                yield
-            return
+        found = self._driver_in_transaction()
         try:
-            yield
+            with self.savepoint() if found and self.dialect.error_aborts_transaction else nullcontext():
+                yield
         finally:
             if found is False:
                 self.rollback()
 
+    def has_savepoints(self) -> bool:
+        rules = self.dialect.transactions
+        return bool(rules and rules.savepoints and drivers.runs_after_an_error(self.connection))
+
     @contextmanager
     def savepoint(self) -> Iterator[None]:
+        if not (self.has_savepoints() and self._driver_in_transaction()):
+            yield
+            return
         savepoint = f"SAVEPOINT crosstally_{uuid.uuid4().hex}"
         self.execute(savepoint)
         try:
@@ -117,14 +105,30 @@ class DbApiSession(Session):
             raise
         self.execute(f"RELEASE {savepoint}")
 
-    def begin(self, statement: str) -> None:
-        """Start a transaction, unless one is open."""
-        if self._driver_in_transaction():
-            return
-        if self.dialect.name == "postgres" and not self.connection.autocommit:
-            # The driver sends BEGIN itself, and a second one would be warned about.
-            statement = statement.replace("BEGIN", "SET TRANSACTION")
-        self.execute(statement)
+    @contextmanager
+    def transaction(self, rules: Transactions, inside: bool, lock: str) -> Iterator[None]:
+        """Our own transaction, or a part of the caller's, which the caller then commits."""
+        key = zlib.crc32(lock.encode())
+        if not self._driver_in_transaction():
+            if rules.after_implicit_begin and not drivers.autocommits(self.connection):
+                self.execute("SELECT 1" if inside else rules.after_implicit_begin)  # the caller's isolation stays
+            else:
+                self.execute(rules.begin)
+        try:
+            with self.savepoint() if inside else nullcontext():
+                if rules.lock:
+                    self.execute(rules.lock.format(key=key))
+                yield
+            if not inside:
+                self.commit()
+        except BaseException:
+            if not inside:
+                self.rollback()
+            raise
+        finally:
+            if rules.unlock:
+                with suppress(Exception):
+                    self.execute(rules.unlock.format(key=key))
 
     def commit(self) -> None:
         self._end("commit")
@@ -144,7 +148,7 @@ class DuckDbSession(DbApiSession):
     @contextmanager
     def _result(self, statement: str, origin: Origin) -> Iterator[Any]:
         # A cursor here is another connection, which sees neither temporary tables nor the transaction.
-        yield self.connection.execute(*self._arguments(statement, origin))
+        yield self.connection.execute(*self._bound(statement, origin))
 
     def rows(self, statement: str, columns: Sequence[str], origin: Origin = NO_ORIGIN) -> pl.DataFrame:
         return arrow_frame(self._relation(statement, origin).to_arrow_table(), columns)
@@ -153,12 +157,21 @@ class DuckDbSession(DbApiSession):
         return [(column[0], column[1]) for column in self._relation(statement, origin).description]
 
     def _relation(self, statement: str, origin: Origin) -> Any:
-        text, params = self._bind(statement, origin)
-        return self.connection.sql(text, params=params or None)
+        text, *params = self._bound(statement, origin)
+        return self.connection.sql(text, params=params[0] if params else None)
+
+    def reading(self) -> Any:
+        """Reads start no transaction."""
+        return nullcontext()
 
     def _driver_in_transaction(self) -> bool:
         first, second = (self.connection.execute("SELECT txid_current()").fetchall() for _ in range(2))
         return bool(first == second)
+
+
+def _decoded(values: Sequence[Any], code: str) -> Sequence[Any]:
+    decode = next((decode for pattern, decode in _UNDECODED.items() if re.search(pattern, code)), None)
+    return [None if value is None else decode(value) for value in values] if decode else values
 
 
 def arrow_frame(table: Any, names: Sequence[str]) -> pl.DataFrame:

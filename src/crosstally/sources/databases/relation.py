@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
@@ -13,7 +13,7 @@ from crosstally.options import Layout
 from crosstally.request import Request
 from crosstally.sources.base import SqlResults
 from crosstally.sources.databases.dbapi import arrow_frame
-from crosstally.sources.databases.session import NO_ORIGIN, Database, Session
+from crosstally.sources.databases.session import DUCKDB_TURN, NO_ORIGIN, Database, Session
 from crosstally.sqlgen import rules
 from crosstally.sqlgen.dialects import DIALECTS
 from crosstally.sqlgen.origin import Origin
@@ -44,8 +44,10 @@ class Relation(Database, SqlResults):
     def __init__(self, relation: Any) -> None:
         self._relation = relation
 
-    def session(self, *, writing: bool = False) -> AbstractContextManager[Session]:
-        return nullcontext(RelationSession(self._relation))
+    @contextmanager
+    def session(self, *, writing: bool = False) -> Iterator[Session]:
+        with DUCKDB_TURN:
+            yield RelationSession(self._relation)
 
     def report(self, request: Request, layout: Layout) -> Any:
         with self.scanning(request) as (_, scan):
@@ -59,7 +61,8 @@ class Relation(Database, SqlResults):
     def holding(self, frame: pl.DataFrame) -> Any:
         # DuckDB finds this variable by its name, and the relation keeps it alive.
         crosstally_result = frame.fill_nan(None).to_arrow()  # noqa: F841
-        return self._relation.query(_VIEW, "SELECT * FROM crosstally_result").set_alias(_alias())
+        with DUCKDB_TURN:
+            return self._relation.query(_VIEW, "SELECT * FROM crosstally_result").set_alias(_alias())
 
     def _lazy(self, statement: str) -> Any:
         return self._relation.query(_VIEW, statement).set_alias(_alias())

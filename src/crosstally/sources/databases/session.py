@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -16,7 +17,6 @@ from crosstally.engines import sql
 from crosstally.errors import CrosstallyError, DatabaseError
 from crosstally.request import Request
 from crosstally.sources.base import Source, position
-from crosstally.sources.databases.types import column_type
 from crosstally.sqlgen import nodes
 from crosstally.sqlgen.cells import Scan
 from crosstally.sqlgen.dialects import Dialect
@@ -24,6 +24,9 @@ from crosstally.sqlgen.nodes import Node
 from crosstally.sqlgen.origin import ColumnType, Exact, Origin
 
 NO_ORIGIN = Origin()
+# DuckDB refuses a second call on a busy connection, and has no lock for writers. A relation does not show
+# which connection is its own, so there is one lock for all.
+DUCKDB_TURN = threading.RLock()
 
 
 class Session(ABC):
@@ -53,12 +56,52 @@ class Session(ABC):
     def commit(self) -> None:  # noqa: B027
         """Make a write last, where that takes a step."""
 
-    def columns(self, origin: Origin) -> list[tuple[str, ColumnType]]:
-        described = self.description(nodes.no_rows_of(origin, self.dialect), origin)
-        return [(name, column_type(self.dialect.name, code)) for name, code in described]
+    def rollback(self) -> None:  # noqa: B027
+        """End a failed write, where that takes a step."""
+
+    def has_savepoints(self) -> bool:
+        return False
+
+    def must_not_fail(self) -> bool:
+        """Whether a failed statement could end a transaction for good."""
+        return (
+            self.dialect.error_aborts_transaction and not self.has_savepoints() and self.in_transaction() is not False
+        )
+
+    def savepoint(self) -> AbstractContextManager[object]:
+        """Inside a transaction, undo only what the block did if it fails."""
+        return nullcontext()
+
+    def columns(self, origin: Origin, select: Node = None) -> list[tuple[str, ColumnType]]:
+        select = select or nodes.rows_of(origin, self.dialect, nodes.star())
+        described = self.description(nodes.text(select.limit(0), self.dialect), origin)
+        return [(name, self.dialect.column_type(code)) for name, code in described]
+
+    def columns_if_present(self, table: tuple[str, ...]) -> dict[str, ColumnType] | None:
+        """If the table is there but cannot be read, creating it fails next, and says so."""
+        if self._is_known_absent(table):
+            return None
+        try:
+            with self.savepoint():
+                return dict(self.columns(Origin(table)))
+        except Exception:
+            return None
+
+    def _is_known_absent(self, table: tuple[str, ...]) -> bool:
+        """The catalog is asked only where trying the table could end a transaction."""
+        if not (table and self.dialect.find_table and self.must_not_fail()):
+            return False
+        schema, name = map(nodes.literal, ("", *table)[-2:])
+        lookup = nodes.filled(self.dialect.find_table, self.dialect, schema=schema, name=name)
+        return self.rows(nodes.text(lookup, self.dialect), ["found"]).is_empty()
 
     def scan(self, origin: Origin, request: Request) -> Scan:
         """The request, checked against the table's real columns."""
+        if request.options.engine not in (None, "duckdb" if self.dialect.is_duckdb else None):
+            raise CrosstallyError("A database counts its own rows, so engine= does not apply. Leave it out.")
+        # Redshift's catalog leaves out external and shared tables, so only a write's target is looked up there.
+        if self.dialect.transactions and self._is_known_absent(origin.table):
+            raise DatabaseError(f"Cannot read {origin}: there is none. Check its name and schema.")
         columns = self.columns(origin)
         names, exact, types = [name for name, _ in columns], {}, {}
         for role, given in request.column_names("a database").items():
@@ -84,8 +127,6 @@ class Database(Source):
 
     @contextmanager
     def scanning(self, request: Request) -> Iterator[tuple[Session, Scan]]:
-        if request.options.engine is not None and request.options.engine != "duckdb":
-            raise CrosstallyError("A database counts its own rows, so engine= does not apply. Leave it out.")
         with self.session() as session, explained(f"Cannot read {self.origin}", session.secrets), session.reading():
             yield session, session.scan(self.origin, request)
 

@@ -1,234 +1,258 @@
-"""Store a report inside the database: all of it or none, and safely beside another run."""
+"""Store the rows of a SELECT inside the database: all of them or none, and safely beside another run."""
 
 from __future__ import annotations
 
-import decimal
-import math
 import re
-import threading
 import uuid
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 from sqlglot import exp
 
 from crosstally import dtypes
-from crosstally.errors import CrosstallyError, DatabaseError, listing
-from crosstally.options import plain
+from crosstally.errors import CrosstallyError, DatabaseError, NoRowsError, listing
+from crosstally.metrics import find_metric
 from crosstally.sources.databases.dbapi import DbApiSession
-from crosstally.sources.databases.session import Session
-from crosstally.sqlgen import nodes
-from crosstally.sqlgen.cells import Scan
-from crosstally.sqlgen.dialects import Dialect
+from crosstally.sources.databases.session import NO_ORIGIN, Session
+from crosstally.sqlgen import nodes, storing
+from crosstally.sqlgen.dialects import Transactions
 from crosstally.sqlgen.nodes import Node
 from crosstally.sqlgen.origin import ColumnType, Origin
 
-
-@dataclass(frozen=True)
-class _Transactions:
-    """How one database starts a write, and keeps a second writer of the table `{key}` waiting."""
-
-    begin: str
-    lock: str | None = None
-    unlock: str | None = None
-    savepoints: bool = True
-    undoes_ddl: bool = True
-
-
-_TRANSACTIONS = {
-    # Each statement must see what the writer before it committed.
-    "postgres": _Transactions("BEGIN ISOLATION LEVEL READ COMMITTED", "SELECT pg_advisory_xact_lock({key})"),
-    "sqlite": _Transactions("BEGIN IMMEDIATE"),
-    "duckdb": _Transactions("BEGIN", savepoints=False),
-    "mysql": _Transactions(
-        "BEGIN", "DO GET_LOCK('crosstally_{key}', 31536000)", "DO RELEASE_LOCK('crosstally_{key}')", undoes_ddl=False
-    ),
-}
-# DuckDB has no locks, but only one process can write a file, so a lock in that process is enough.
-_DUCKDB_WRITER = threading.Lock()
+Columns = Mapping[str, ColumnType]
 
 
 @dataclass(frozen=True)
 class Write:
+    """No mode drops a table, and every check comes before the first change."""
+
     session: Session
-    scan: Scan
-    report: Node
+    select: Node
     into: tuple[str, ...]
     if_exists: str
-    keys: Sequence[str]
+    keys: Sequence[str]  # what "replace_groups" matches rows on
+    keys_confirmed: bool  # the caller named them
+    figures: Collection[str]  # the columns that the target may lack, and that are then added
+    origin: Origin = NO_ORIGIN  # the caller's SQL inside `select`
+    reads: Collection[str] = ()  # the columns that `select` scores
 
     def run(self) -> None:
-        session = self.session
-        rules = _TRANSACTIONS.get(session.dialect.name)
-        if rules and isinstance(session, DbApiSession) and (inside := session.in_transaction()) is not None:
-            self._in_transaction(session, rules, inside)
+        session, rules = self.session, self.session.dialect.transactions
+        inside = session.in_transaction()
+        if rules and isinstance(session, DbApiSession) and inside is not None:
+            with session.transaction(rules, inside, lock=self.into[-1].lower()):
+                self._through_a_stage(rules, inside)
         elif self.if_exists in ("fail", "append"):
-            self._in_one_statement()
+            try:
+                self._in_one_statement()
+            except BaseException:
+                if inside is False:
+                    session.rollback()
+                raise
+            if not inside:
+                session.commit()
         else:
             raise _no_transaction(self.if_exists, "this connection")
 
+    def _through_a_stage(self, rules: Transactions, inside: bool) -> None:
+        target = self._target()
+        if target is None and inside and not rules.undoes_ddl:
+            raise CrosstallyError("Creating a table here would commit your transaction. Create it first.")
+        with self._temporary(rules, self.select, self.origin) as stage:
+            staged = self._rows(stage, *map(self._column, self._names))
+            self._require_rows(staged)
+            if target is None:
+                self._create(staged)
+                return
+            ours = dict(self.session.columns(stage))
+            absent = self._absent(target, addable=rules.undoes_ddl)
+            self._try_on(rules, stage, ours, target)
+            deletes = self._deletes(rules, stage, target)
+            for name in absent:
+                kind = "BIGINT" if ours[name].dtype == pl.Int64 else "DOUBLE"
+                column = exp.ColumnDef(this=self._column(name).this, kind=exp.DataType.build(kind))
+                self.session.execute(f"ALTER TABLE {self._table(self.into)} ADD COLUMN {self._sql(column)}")
+            for delete in deletes:
+                self.session.execute(self._sql(delete))
+            self._insert(self.into, staged)
+
     def _in_one_statement(self) -> None:
-        verb = self._create if self._existing(nullcontext()) is None else self._insert
-        self.session.execute(verb(self.report), self.scan.origin)
-        self.session.commit()
-
-    def _in_transaction(self, session: DbApiSession, rules: _Transactions, inside: bool) -> None:
-        stage = Origin((f"crosstally_{uuid.uuid4().hex}",))
-        staged = nodes.rows_of(stage, session.dialect, nodes.star())
-        drop_stage = f"DROP {'' if rules.undoes_ddl else 'TEMPORARY '}TABLE IF EXISTS {self._name(stage.table)}"
-        with self._transaction(session, rules, inside):
-            existing = self._existing(session.savepoint() if rules.savepoints else nullcontext())
-            create = f"CREATE TEMPORARY TABLE {self._name(stage.table)} AS {self.scan.text(self.report)}"
-            session.execute(create, self.scan.origin)
-            try:
-                columns = dict(session.columns(stage))
-                if self.if_exists == "replace" and rules.undoes_ddl and existing not in (None, columns):
-                    session.execute(f"DROP TABLE {self._name(self.into)}")
-                    existing = None
-                if existing is None and inside and not rules.undoes_ddl:
-                    raise CrosstallyError("Creating a table here would commit your transaction. Create it first.")
-                if existing is not None:
-                    self._check_fits(columns, existing)
-                    for delete in self._deletes(stage, only_ours=existing.keys() == columns.keys()):
-                        session.execute(delete)
-                session.execute(self._create(staged) if existing is None else self._insert(staged))
-            finally:
-                with suppress(Exception):  # a failed transaction takes the stage with it
-                    session.execute(drop_stage)
-
-    @contextmanager
-    def _transaction(self, session: DbApiSession, rules: _Transactions, inside: bool) -> Iterator[None]:
-        """Our own transaction, or a part of the caller's, which the caller then commits."""
-        key = zlib.crc32(self.into[-1].lower().encode())
-        with _DUCKDB_WRITER if session.dialect.name == "duckdb" else nullcontext():
-            session.begin(rules.begin)
-            try:
-                with session.savepoint() if inside and rules.savepoints else nullcontext():
-                    if rules.lock:
-                        session.execute(rules.lock.format(key=key))
-                    yield
-                if not inside:
-                    session.commit()
-            except BaseException:
-                if not inside:
-                    session.rollback()
-                raise
-            finally:
-                if rules.unlock:
-                    with suppress(Exception):
-                        session.execute(rules.unlock.format(key=key))
-
-    def _existing(self, attempt: AbstractContextManager[object]) -> dict[str, ColumnType] | None:
-        """The target's columns. If it is there but cannot be read, creating it fails next, and says so."""
-        try:
-            with attempt:
-                columns = dict(self.session.columns(Origin(self.into)))
-        except Exception:
-            return None
-        if self._is_a_source(columns):
-            raise CrosstallyError(
-                f"The table {'.'.join(self.into)!r} looks like the predictions themselves. Write the report to "
-                "another table."
-            )
-        if self.if_exists == "fail":
-            raise CrosstallyError(
-                f"The table {'.'.join(self.into)!r} exists. Choose "
-                "if_exists='append', 'replace' or 'replace_groups' (--if-exists)."
-            )
-        return columns
-
-    def _is_a_source(self, columns: Mapping[str, ColumnType]) -> bool:
-        """Names cannot tell: the source may be a view of the target, or a query that reads it."""
-        read = {self.scan.request.columns[role] for role in ("actual", "predicted")}
-        if read <= columns.keys() and not read <= set(self._columns):
-            return True
-        named = re.search(rf"(?<!\w){re.escape(self.into[-1])}(?!\w)", self.scan.origin.query or "", re.IGNORECASE)
-        return named is not None and "support" not in columns
-
-    def _check_fits(self, ours: Mapping[str, ColumnType], target: Mapping[str, ColumnType]) -> None:
-        """Databases round 2.5 into an integer column, and read '07' as 7, without a word."""
-        absent = [name for name in ours if name not in target]
-        lossy = [name for name in ours if name in target and _loses(ours[name], target[name], name in self.keys)]
-        if absent or lossy:
-            cause = f"has no column {listing(absent)}" if absent else f"has another type for {listing(lossy)}"
-            raise CrosstallyError(f"The table {'.'.join(self.into)!r} {cause}. Alter it, or write to a new table.")
-        if self.session.dialect.name == "mysql" and self.if_exists != "append":
-            definition = self.session.rows(f"SHOW CREATE TABLE {self._name(self.into)}", ["name", "sql"])
-            if "ENGINE=InnoDB" not in definition["sql"][0]:
-                raise _no_transaction(self.if_exists, "a table that is not InnoDB")
-
-    def _deletes(self, stage: Origin, *, only_ours: bool) -> list[str]:
+        """With nowhere to stage the rows, they are computed once for the checks and once to be stored."""
+        target, result = self._target(), self.select.subquery("t")
+        if target is None:
+            self._require_rows(self.select, self.origin)
+            self._create(self.select, self.origin)
+            return
+        self._absent(target, addable=False)
         dialect = self.session.dialect
+        ours = dict(self.session.columns(self.origin, exp.select("*").from_(result)))
+        changes = {}
+        for name in self._names:
+            value, kind, kept = self._column(name), ours[name], target[name]
+            if kind.code == kept.code:
+                continue
+            if dialect.codes_name_types:
+                stored = exp.Cast(this=value.copy(), to=exp.DataType.build(kept.code, dialect=dialect.name))
+                changes[name] = storing.is_changed(value, stored, kind, kept, dialect, exactly=not _is_figure(name))
+            elif kind.dtype != kept.dtype or kind.dtype not in (pl.Int64, pl.String):  # an overflow of these fails
+                raise self._other_type([name])
+        rows, *changed = self._counts([exp.true(), *changes.values()], exp.Select().from_(result), self.origin)
+        if not rows:
+            raise _no_rows()
+        if any(changed):
+            raise self._other_type([name for name, count in zip(changes, changed, strict=True) if count])
+        self._insert(self.into, self.select, self.origin)
+
+    def _target(self) -> Columns | None:
+        """The target's columns, if it exists and may be written to."""
+        if (target := self.session.columns_if_present(self.into)) is None:
+            return None
+        # Table names cannot tell: the source may be a view of the target, or a query that reads it.
+        has_scored = target.keys() >= set(self.reads) and not set(self.reads) <= set(self._names)
+        is_queried = re.search(rf"(?<!\w){re.escape(self.into[-1])}(?!\w)", self.origin.query or "", re.IGNORECASE)
+        if has_scored or (is_queried and self._lacking(target)):
+            raise self._refusal("looks like the predictions themselves. Write to another table.")
+        if self.if_exists == "fail":
+            raise self._refusal("exists. Choose if_exists='append', 'replace' or 'replace_groups' (--if-exists).")
+        return target
+
+    def _lacking(self, target: Columns) -> list[str]:
+        figures = {nodes.name(name, self.session.dialect).name for name in self.figures}
+        return [name for name in self._names if name not in target and name not in figures]
+
+    def _absent(self, target: Columns, *, addable: bool) -> list[str]:
+        """The figures to add to the target, once it is known to be a table of results."""
+        if lacking := self._lacking(target):
+            raise self._refusal(f"has no column {listing(lacking)}. Write to a new table, or add that to this one.")
+        absent = [name for name in self._names if name not in target]
+        if absent and not addable:
+            raise self._refusal(f"has no column {listing(absent)}, and no transaction here can add one. Add it first.")
+        # A table of predictions can have columns called label and support.
+        if not any(_is_figure(name) for name in target if name != "support") and (held := self._foreign(target)):
+            raise self._refusal(f"has values in {listing(held)} and no metric, so it is no report. Write to another.")
+        return absent
+
+    def _foreign(self, target: Columns, where: Node = None) -> list[str]:
+        """The columns that are not ours, and in which some row has a value."""
+        others = [name for name in target if name not in self._names and not _is_figure(name)]
+        filled = [nodes.not_null(exp.column(name, quoted=True)) for name in others]
+        counts = self._counts(filled, exp.Select().from_(nodes.table(self.into, self.session.dialect)).where(where))
+        return [name for name, count in zip(others, counts, strict=True) if count]
+
+    def _try_on(self, rules: Transactions, stage: Origin, ours: Columns, target: Columns) -> None:
+        """Databases round and cut values to fit without a word. So store each in its target's type, and compare."""
+        dialect, names = self.session.dialect, [name for name in self._names if name in target]
+        if text := [name for name in names if _is_text_for_number(ours[name].dtype, target[name].dtype)]:
+            raise self._other_type(text)
+        sides = {f"{of}{n}": self._column(name, of) for of in "tk" for n, name in enumerate(names)}
+        # The outer join makes the target's columns nullable.
+        beside = self._rows(stage, *nodes.aliased(sides)).join(
+            nodes.table(self.into, dialect), on="1 = 0", join_type="left", join_alias="k"
+        )
+        with self._temporary(rules, beside.where("1 = 0")) as trial:
+            self._insert(trial.table, self._rows(stage, *map(self._column, names * 2)), columns=list(sides))
+            changes = [
+                storing.is_changed(
+                    self._column(f"t{n}"),
+                    self._column(f"k{n}"),
+                    ours[name],
+                    target[name],
+                    dialect,
+                    exactly=not _is_figure(name),
+                )
+                for n, name in enumerate(names)
+            ]
+            counts = self._counts(changes, self._rows(trial))
+        if any(counts):
+            raise self._other_type([name for name, count in zip(names, counts, strict=True) if count])
+
+    def _deletes(self, rules: Transactions, stage: Origin, target: Columns) -> list[Node]:
         if self.if_exists == "append":
             return []
-        delete = exp.Delete(this=nodes.table(self.into, dialect))
-        if self.if_exists == "replace" or (only_ours and not self.keys):
-            return [self.scan.text(delete)]
-        if not self.keys:
-            raise CrosstallyError("replace_groups needs by, constants or keys, to tell which rows to replace.")
-        old, new = (
-            [exp.Column(this=nodes.name(key, dialect), table=nodes.name(table, dialect)) for key in self.keys]
-            for table in (self.into[-1], "t")
-        )
-        written = nodes.rows_of(stage, dialect, *new).distinct()
-        # IN can use a hash but never matches a null, so the few null keys get a statement of their own.
-        same = [exp.NullSafeEQ(this=ours, expression=theirs) for ours, theirs in zip(new, old, strict=True)]
-        nulls = exp.or_(*map(nodes.is_null, old)).and_(exp.Exists(this=written.where(*same)))
-        matched = exp.In(this=exp.Tuple(expressions=old) if len(old) > 1 else old[0], query=written.subquery())
-        return [self.scan.text(delete.where(condition)) for condition in (matched, nulls)]
+        if rules.table_engine:
+            definition = self.session.rows(f"SHOW CREATE TABLE {self._table(self.into)}", ["name", "sql"])["sql"][0]
+            if f"ENGINE={rules.table_engine}" not in definition:
+                raise _no_transaction(self.if_exists, f"a table that is not {rules.table_engine}")
+        dialect, by_group = self.session.dialect, self.if_exists == "replace_groups"
+        matches = storing.same_keys(self.into[-1], stage, self.keys, dialect) if by_group and self.keys else [None]
+        if by_group and not self.keys_confirmed:
+            for match in matches:
+                if held := self._foreign(target, match):
+                    raise self._refusal(
+                        f"has values in {listing(held)}, which this run does not write, in rows that it would delete. "
+                        "Write that too, in by or constants, or confirm the match with keys= (--key)."
+                    )
+        return [exp.Delete(this=nodes.table(self.into, dialect)).where(match) for match in matches]
+
+    def _require_rows(self, select: Node, origin: Origin = NO_ORIGIN) -> None:
+        if self._counts([exp.true()], exp.Select().from_(select.subquery("r")), origin) == [0]:
+            raise _no_rows()
+
+    def _counts(self, conditions: Sequence[Node], rows: Node, origin: Origin = NO_ORIGIN) -> list[int]:
+        """How many of the rows meet each condition."""
+        counts = [exp.Count(this=nodes.case((met, 1))).as_(f"n{place}") for place, met in enumerate(conditions)]
+        select = rows.select(*counts)
+        return list(self.session.rows(self._sql(select), select.named_selects, origin).row(0)) if counts else []
+
+    @contextmanager
+    def _temporary(self, rules: Transactions, select: Node, origin: Origin = NO_ORIGIN) -> Iterator[Origin]:
+        table = (f"crosstally_{uuid.uuid4().hex}",)
+        self._create(select, origin, f"TEMPORARY TABLE {self._table(table)}")
+        try:
+            yield Origin(table)
+        finally:
+            with suppress(Exception):  # a failed transaction takes the table with it
+                self.session.execute(f"DROP {'' if rules.undoes_ddl else 'TEMPORARY '}TABLE {self._table(table)}")
+
+    def _create(self, select: Node, origin: Origin = NO_ORIGIN, what: str | None = None) -> None:
+        what = what or f"TABLE {self._table(self.into)}"
+        self.session.execute(f"CREATE {what} {self.session.dialect.table_options} AS {self._sql(select)}", origin)
+
+    def _insert(
+        self, table: Sequence[str], select: Node, origin: Origin = NO_ORIGIN, columns: Sequence[str] = ()
+    ) -> None:
+        names = ", ".join(self._sql(self._column(name).this) for name in columns or self._names)
+        self.session.execute(f"INSERT INTO {self._table(table)} ({names}) {self._sql(select)}", origin)
 
     @property
-    def _columns(self) -> list[str]:
-        return list(self.report.named_selects)
+    def _names(self) -> list[str]:
+        return list(self.select.named_selects)
 
-    def _name(self, table: Sequence[str]) -> str:
-        return self.scan.text(nodes.table(table, self.session.dialect))
+    def _column(self, name: str, of: str = "t") -> Node:
+        return exp.column(exp.to_identifier(name, quoted=True), of)
 
-    def _create(self, select: Node) -> str:
-        engine = " ENGINE = MergeTree ORDER BY tuple()" if self.session.dialect.name == "clickhouse" else ""
-        return f"CREATE TABLE {self._name(self.into)}{engine} AS {self.scan.text(select)}"
+    def _rows(self, origin: Origin, *columns: Node) -> Node:
+        return nodes.rows_of(origin, self.session.dialect, *columns)
 
-    def _insert(self, select: Node) -> str:
-        columns = ", ".join(self.scan.text(exp.to_identifier(name, quoted=True)) for name in self._columns)
-        return f"INSERT INTO {self._name(self.into)} ({columns}) {self.scan.text(select)}"
+    def _table(self, table: Sequence[str]) -> str:
+        return self._sql(nodes.table(table, self.session.dialect))
 
+    def _sql(self, tree: Node) -> str:
+        return nodes.text(tree, self.session.dialect)
 
-def with_constants(report: Node, constants: Mapping[str, Any], scan: Scan) -> Node:
-    """The report with a leading column for each constant."""
-    leading = [
-        _constant(plain(value), scan.dialect).as_(nodes.name(name, scan.dialect)) for name, value in constants.items()
-    ]
-    return report.select(*leading, *report.expressions, append=False)
+    def _refusal(self, cause: str) -> CrosstallyError:
+        return CrosstallyError(f"The table {'.'.join(self.into)!r} {cause}")
 
-
-def _constant(value: Any, dialect: Dialect) -> Node:
-    """In a type that is wide enough for later runs' values, and tells them apart."""
-    if isinstance(value, float | decimal.Decimal):
-        if not math.isfinite(value):
-            raise CrosstallyError(f"A constant must be finite, not {value!r}. Use None for no value.")
-        return nodes.literal(float(value))
-    if value is None or isinstance(value, str | uuid.UUID):
-        text = nodes.cast(nodes.literal(value and str(value)), dialect.text_type)
-        return exp.Collate(this=text, expression=exp.var("utf8mb4_bin")) if dialect.name == "mysql" else text
-    node = nodes.literal(value)
-    if type(value) is not int:
-        return node
-    # MySQL sizes a column by its value's digits, whatever integer type that is cast to.
-    return nodes.cast(nodes.cast(node, "DECIMAL(19, 0)") if dialect.name == "mysql" else node, "BIGINT")
+    def _other_type(self, names: Sequence[str]) -> CrosstallyError:
+        return self._refusal(
+            f"has another type for {listing(names)}, which would change a value. Widen it, or write to a new table."
+        )
 
 
-def _loses(ours: ColumnType, target: ColumnType, is_key: bool) -> bool:
-    """A key that is rounded as it is stored would not match on the next run."""
-    if ours.dtype is None or target.dtype is None:
-        return False
-    if is_key and (ours.dtype, target.dtype) in ((pl.Float64(), pl.Float32()), (pl.Binary(), pl.Date())):
-        return True
-    rounded = ours.dtype.is_float() and not target.dtype.is_float()
-    return dtypes.is_number(target.dtype) and (dtypes.is_text(ours.dtype) or rounded)
+def _is_figure(column: str) -> bool:
+    with suppress(CrosstallyError):
+        return bool(find_metric(re.sub("_(low|high|delta)$", "", column.lower())))
+    return False
+
+
+def _is_text_for_number(ours: pl.DataType | None, target: pl.DataType | None) -> bool:
+    return ours is not None and target is not None and dtypes.is_text(ours) and dtypes.is_number(target)
+
+
+def _no_rows() -> NoRowsError:
+    return NoRowsError("The result has no rows, so nothing was written. Check the source, and any filter on it.")
 
 
 def _no_transaction(if_exists: str, what: str) -> DatabaseError:
