@@ -1,12 +1,13 @@
 """Connections are left as they were found, parameters bind, and no error shows a password."""
 
+import datetime
 import os
 import socket
 import subprocess
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 
 import duckdb
 import polars as pl
@@ -90,6 +91,17 @@ def test_threads_share_a_duckdb_connection():
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(score, range(20))) == {(0.75, 0.75)}
+
+
+@pytest.mark.parametrize(
+    ("name", "zone"), [("postgres", "INTERVAL '+05:30' HOUR TO MINUTE"), ("duckdb", "'Asia/Kolkata'")]
+)
+def test_keys_in_a_zone_with_an_offset(opened, name, zone):
+    with closing(opened(name).connect()) as con:
+        con.execute(f"SET TIME ZONE {zone}")
+        rows = ct.query("SELECT 1 AS y, TIMESTAMPTZ '2026-03-01 05:30:00+05:30' AS ts", con)
+        keys = ct.accuracy_score(rows, "y", "y", by="ts", output="polars")["ts"]
+    assert keys.to_list() == [datetime.datetime(2026, 3, 1, tzinfo=datetime.UTC)]
 
 
 def test_engine_is_never_ignored(server):

@@ -110,6 +110,17 @@ def test_the_predictions_are_never_the_target(server, extra):
     same_table(server.select(f"SELECT * FROM {raw}"), rows)
 
 
+def test_predictions_that_pass_for_a_report_are_kept(server):
+    rows = pl.DataFrame({"label": ["ant"], "guess": ["bee"], "support": [1], "error": [0.5]})
+    raw = server.load(rows)
+    server.execute(f"CREATE VIEW {raw}_view AS SELECT label AS y, guess AS yhat FROM {raw}")
+    with pytest.raises(ct.CrosstallyError, match="predictions themselves"):
+        ct.write_report(
+            ct.table(f"{raw}_view", server.con), "y", "yhat", into=raw, if_exists="replace", metrics="error"
+        )
+    same_table(server.select(f"SELECT * FROM {raw}"), rows)
+
+
 def test_replace_keeps_the_table_and_adds_metrics(server):
     source, into = server.table(FRAME), fresh_name()
     write(source, into, metrics="f1")
@@ -174,6 +185,17 @@ def test_a_value_is_stored_whole_or_refused(warehouse, column, kind, constant):
         expected = [(constant if isinstance(constant, int | float) else str(constant), 2 / 3)]
     rows = warehouse.select(f"SELECT c, f1 FROM {into}").rows()
     assert [(c if isinstance(c, int | float) else str(c), f1) for c, f1 in rows] == expected
+
+
+@pytest.mark.parametrize("name", ["duckdb", "postgres"])
+def test_nan_and_infinity_are_keys(opened, name):
+    source, into = (
+        opened(name).table(pl.DataFrame({"y": 1, "p": 1, "k": [np.nan, np.inf]}).cast({pl.Int32: pl.Int64})),
+        fresh_name(),
+    )
+    for _ in range(2):
+        ct.write_report(source, "y", "p", by="k", into=into, if_exists="replace_groups")
+    assert stored(opened(name), into).height == 2
 
 
 def test_wide_enough_types_are_written_to(warehouse):

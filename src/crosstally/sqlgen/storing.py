@@ -70,8 +70,10 @@ def is_changed(
     elif kind.dtype == pl.Int64:
         differ = differ_as("DECIMAL(38, 0)")
     elif kind.dtype is not None and kind.dtype.is_float():
-        allowed = 0 if exactly else exp.Abs(this=double(value.copy())) * literal(_TOLERANCE)
-        differ = exp.Abs(this=double(value.copy()) - double(stored.copy())) > allowed
+        gap, size = (
+            exp.Abs(this=node) for node in (double(value.copy()) - double(stored.copy()), double(value.copy()))
+        )
+        differ = differ_as("DOUBLE").or_(value.neq(stored)) if exactly else gap > size * literal(_TOLERANCE)
     elif not known and dialect.is_text:
         is_text = exp.or_(*(nodes.condition(dialect.is_text, dialect, node) for node in (value, stored)))
         differ = case((is_text, differ_as("TEXT")), otherwise=value.neq(stored))

@@ -26,7 +26,7 @@ Columns = Mapping[str, ColumnType]
 
 @dataclass(frozen=True)
 class Write:
-    """No mode drops a table, and every check comes before the first change."""
+    """No mode drops a table. Checks come before the first change, where they can."""
 
     session: Session
     select: Node
@@ -76,6 +76,8 @@ class Write:
                 self.session.execute(f"ALTER TABLE {self._table(self.into)} ADD COLUMN {self._sql(column)}")
             for delete in deletes:
                 self.session.execute(self._sql(delete))
+            if deletes and self.reads and any(name not in ours and not _is_figure(name) for name in target):
+                self._require_source_intact()
             self._insert(self.into, staged)
 
     def _in_one_statement(self) -> None:
@@ -130,7 +132,9 @@ class Write:
         if absent and not addable:
             raise self._refusal(f"has no column {listing(absent)}, and no transaction here can add one. Add it first.")
         # A table of predictions can have columns called label and support.
-        if not any(_is_figure(name) for name in target if name != "support") and (held := self._foreign(target)):
+        if not any(_is_figure(name) for name in target if name.lower() != "support") and (
+            held := self._foreign(target)
+        ):
             raise self._refusal(f"has values in {listing(held)} and no metric, so it is no report. Write to another.")
         return absent
 
@@ -185,6 +189,12 @@ class Write:
                         "Write that too, in by or constants, or confirm the match with keys= (--key)."
                     )
         return [exp.Delete(this=nodes.table(self.into, dialect)).where(match) for match in matches]
+
+    def _require_source_intact(self) -> None:
+        """The last guard, for predictions whose columns pass for a report's."""
+        first = self._rows(self.origin, nodes.literal(1).as_("one")).limit(1)
+        if self.session.rows(self._sql(first), ["one"], self.origin).is_empty():
+            raise self._refusal("holds the predictions themselves. Roll back any transaction, and write to another.")
 
     def _require_rows(self, select: Node, origin: Origin = NO_ORIGIN) -> None:
         if self._counts([exp.true()], exp.Select().from_(select.subquery("r")), origin) == [0]:
