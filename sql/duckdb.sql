@@ -82,6 +82,18 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN 'crosstally: ''actual'' is missing (null or NaN) in ' || CAST(CAST(SUM(CASE WHEN s.actual IS NULL THEN s.n_rows END) OVER () AS BIGINT) AS TEXT) || ' row(s). Use missing=''drop'' (--missing drop) to leave such rows out, or missing=''wrong'' to leave out rows with no truth and count no prediction as a miss.'
         WHEN missing = 'error' AND SUM(CASE WHEN s.predicted IS NULL THEN s.n_rows END) OVER () > 0
         THEN 'crosstally: ''predicted'' is missing (null or NaN) in ' || CAST(CAST(SUM(CASE WHEN s.predicted IS NULL THEN s.n_rows END) OVER () AS BIGINT) AS TEXT) || ' row(s). Use missing=''drop'' (--missing drop) to leave such rows out, or missing=''wrong'' to leave out rows with no truth and count no prediction as a miss.'
+        WHEN (
+          SUM(CASE WHEN NOT s.actual IS NULL AND (
+            NOT s.predicted IS NULL OR missing <> 'drop'
+          ) THEN s.weight END) OVER (PARTITION BY s.by0) > 0
+          AND SUM(CASE WHEN NOT s.actual IS NULL AND (
+            NOT s.predicted IS NULL OR missing <> 'drop'
+          ) THEN s.weight END) OVER (PARTITION BY s.by0) < CAST(1e-120 AS DOUBLE)
+        )
+        OR SUM(CASE WHEN NOT s.actual IS NULL AND (
+          NOT s.predicted IS NULL OR missing <> 'drop'
+        ) THEN s.weight END) OVER (PARTITION BY s.by0) > CAST(1e+120 AS DOUBLE)
+        THEN 'crosstally: The weights of a group must add up to between 1e-120 and 1e+120. Multiply or divide them all by one number, which changes no score.'
       END AS problem
     FROM ct_labelled AS s
   ), ct_kept AS (
@@ -175,6 +187,13 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
       s.invalid,
       s.weight_sq
     FROM ct_cells AS s
+  ), ct_complete AS (
+    SELECT
+      s.*,
+      SUM(CASE WHEN s.actual IS NULL THEN s.weight ELSE 0 END) OVER (PARTITION BY s.by0 ORDER BY s.n_rows ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) AS unlabelled,
+      SUM(CASE WHEN NOT s.actual IS NULL THEN s.weight ELSE 0 END) OVER (PARTITION BY s.by0 ORDER BY s.n_rows ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) AS labelled,
+      SUM(CASE WHEN NOT s.actual IS NULL AND NOT s.predicted IS NULL THEN s.weight ELSE 0 END) OVER (PARTITION BY s.by0 ORDER BY s.n_rows ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) AS answered
+    FROM ct_labelled AS s
   ), ct_kept_check AS (
     SELECT
       s.*,
@@ -204,14 +223,29 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
         THEN 'crosstally: ''actual'' is missing (null or NaN) in ' || CAST(CAST(SUM(CASE WHEN s.actual IS NULL THEN s.n_rows END) OVER () AS BIGINT) AS TEXT) || ' row(s). Use missing=''drop'' (--missing drop) to leave such rows out, or missing=''wrong'' to leave out rows with no truth and count no prediction as a miss.'
         WHEN missing = 'error' AND SUM(CASE WHEN s.predicted IS NULL THEN s.n_rows END) OVER () > 0
         THEN 'crosstally: ''predicted'' is missing (null or NaN) in ' || CAST(CAST(SUM(CASE WHEN s.predicted IS NULL THEN s.n_rows END) OVER () AS BIGINT) AS TEXT) || ' row(s). Use missing=''drop'' (--missing drop) to leave such rows out, or missing=''wrong'' to leave out rows with no truth and count no prediction as a miss.'
+        WHEN (
+          SUM(CASE WHEN NOT s.actual IS NULL AND (
+            NOT s.predicted IS NULL OR missing <> 'drop'
+          ) THEN s.weight END) OVER (PARTITION BY s.by0) > 0
+          AND SUM(CASE WHEN NOT s.actual IS NULL AND (
+            NOT s.predicted IS NULL OR missing <> 'drop'
+          ) THEN s.weight END) OVER (PARTITION BY s.by0) < CAST(1e-120 AS DOUBLE)
+        )
+        OR SUM(CASE WHEN NOT s.actual IS NULL AND (
+          NOT s.predicted IS NULL OR missing <> 'drop'
+        ) THEN s.weight END) OVER (PARTITION BY s.by0) > CAST(1e+120 AS DOUBLE)
+        THEN 'crosstally: The weights of a group must add up to between 1e-120 and 1e+120. Multiply or divide them all by one number, which changes no score.'
       END AS problem
-    FROM ct_labelled AS s
+    FROM ct_complete AS s
   ), ct_kept AS (
     SELECT
       s.by0,
       s.actual,
       s.predicted,
-      s.weight AS n
+      s.weight AS n,
+      s.unlabelled,
+      s.labelled,
+      s.answered
     FROM ct_kept_check AS s
     WHERE
       CASE
@@ -227,6 +261,9 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
       s.actual,
       s.predicted,
       s.n,
+      s.unlabelled,
+      s.labelled,
+      s.answered,
       k.side,
       CASE WHEN k.side = 0 THEN s.actual WHEN k.side = 1 THEN s.predicted END AS label
     FROM ct_kept AS s
@@ -254,6 +291,9 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
       SUM(CASE WHEN s.side = 0 AND s.actual = s.predicted THEN s.n ELSE 0 END) AS tp,
       SUM(CASE WHEN s.actual = s.predicted THEN 0 WHEN s.side = 1 THEN s.n ELSE 0 END) AS fp,
       SUM(CASE WHEN s.actual = s.predicted THEN 0 WHEN s.side = 0 THEN s.n ELSE 0 END) AS fn,
+      MAX(s.unlabelled) AS unlabelled,
+      MAX(s.labelled) AS labelled,
+      MAX(s.answered) AS answered,
       SUM(CASE WHEN s.side = 0 THEN s.n * s.apart ELSE 0 END) AS distance,
       SUM(CASE WHEN s.side = 0 THEN s.n * s.apart ELSE 0 END * s.apart) AS distance_sq
     FROM ct_apart AS s
@@ -424,7 +464,9 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
           ),
           0
         )
-      END AS m_kappa_quadratic
+      END AS m_kappa_quadratic,
+      SUM(s.labelled) OVER (PARTITION BY s.by0) / NULLIF(SUM(s.labelled + s.unlabelled) OVER (PARTITION BY s.by0), 0) AS m_labelled,
+      SUM(s.answered) OVER (PARTITION BY s.by0) / NULLIF(SUM(s.labelled) OVER (PARTITION BY s.by0), 0) AS m_answered
     FROM ct_outcomes AS s
   ), ct_scores AS (
     SELECT
@@ -439,6 +481,8 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
       MAX(s.m_kappa) AS m_kappa,
       MAX(s.m_kappa_linear) AS m_kappa_linear,
       MAX(s.m_kappa_quadratic) AS m_kappa_quadratic,
+      MAX(s.m_labelled) AS m_labelled,
+      MAX(s.m_answered) AS m_answered,
       CASE
         WHEN k.scope_no = 1
         THEN AVG(COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), zero_division))
@@ -674,6 +718,8 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
     s.m_kappa AS "kappa",
     s.m_kappa_linear AS "kappa_linear",
     s.m_kappa_quadratic AS "kappa_quadratic",
+    s.m_labelled AS "labelled",
+    s.m_answered AS "answered",
     s.m_tp AS "tp",
     s.m_fp AS "fp",
     s.m_fn AS "fn",
@@ -687,7 +733,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
 ));
 
 CREATE OR REPLACE MACRO classification_report(tbl, y_true, y_pred, slices := [], weight := 'crosstally_one', missing := 'error', zero_division := 0) AS TABLE
-SELECT * EXCLUDE (jaccard, specificity, npv, fpr, fnr, selection_rate, prevalence, error, balanced_accuracy, balanced_accuracy_adjusted, mcc, kappa, kappa_linear, kappa_quadratic, tp, fp, fn, tn)
+SELECT * EXCLUDE (jaccard, specificity, npv, fpr, fnr, selection_rate, prevalence, error, balanced_accuracy, balanced_accuracy_adjusted, mcc, kappa, kappa_linear, kappa_quadratic, labelled, answered, tp, fp, fn, tn)
 FROM classification_metrics(
   tbl, y_true, y_pred, slices := slices, weight := weight, missing := missing, zero_division := zero_division
 );

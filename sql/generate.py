@@ -37,7 +37,8 @@ class ScriptRules(CheckedCells):
 
     def __init__(self, dialect):
         roles = {role: role for role in (KEY, "actual", "predicted", "weight")}
-        super().__init__(Scan(Request(roles, roles, Options(zero_division=math.nan)), Origin(("rows",)), dialect))
+        request = Request(roles, roles, Options(zero_division=math.nan), [KEY], ["predicted"])
+        super().__init__(Scan(request, Origin(("rows",)), dialect))
 
     def kept(self):
         return super().kept().and_(nodes.not_null(nodes.col("predicted")).or_(MISSING.neq("drop")))

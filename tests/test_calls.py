@@ -247,6 +247,18 @@ def test_missing(gap, engine):
     assert ct.accuracy_score(["a"], [gap], missing="wrong", engine=engine) == 0
 
 
+@pytest.mark.parametrize("missing", ["drop", "wrong"])
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_the_shares_of_rows_that_are_labelled_and_answered(missing, weight):
+    options = {"by": "region", "missing": missing, "sample_weight": weight}
+    report = ct.classification_report(messy(), "y", "yhat", metrics=["labelled", "answered"], **options)
+    w, labelled = pl.col("w") if weight else pl.col("w") * 0 + 1, pl.col("y").is_not_null()
+    answered = (w * (labelled & pl.col("yhat").is_not_null())).sum() / (w * labelled).sum()
+    expected = messy().group_by("region").agg(labelled=(w * labelled).sum() / w.sum(), answered=answered)
+    same_table(report[expected.columns].unique("region", maintain_order=True), expected.sort("region", nulls_last=True))
+    assert not ct.check(messy(), "y", "yhat", require="labelled>=0.95", **options)
+
+
 def test_a_labelled_matrix_shows_the_unanswered_rows():
     y, p = [0, 0, 1, 1], [0, None, 1, None]
     matrix = ct.confusion_matrix(y, p, "true", as_frame=True, missing="wrong")

@@ -13,10 +13,11 @@ import pytest
 from helpers import close, spied
 
 import crosstally as ct
-from crosstally.engines import axes, batches, coded, polars, sparse
+from crosstally import cells
+from crosstally.engines import axes, coded, counting, polars, sparse
 
 SHRUNK = {
-    batches: {"FEW_ROWS": 0},
+    counting: {"FEW_ROWS": 0},
     axes: {"_END_ROWS": 16, "_WIDE": 64},
     coded: {"_CHUNK": 101, "_CACHED_TABLE": 300, "_MAX_TABLE": 3000, "_ROWS_A_PAIR": 1},
     sparse: {"_FEWEST_ROWS": 64, "_CHUNK": 97},
@@ -81,8 +82,8 @@ def test_every_strategy_equals_a_counter(monkeypatch):
         counts = random.integers(3, size=ROWS) if random.random() < 0.15 else None
         rows = list(zip(*filter(None, [by]), *columns, strict=True))
         expected = collections.Counter(rows[row] for row in np.arange(ROWS).repeat(1 if counts is None else counts))
-        cells = ct.tally(*columns, by=by, counts=counts).to_polars().rows()
-        assert {cell[:-1]: cell[-1] for cell in cells} == expected, seed
+        counted = ct.tally(*columns, by=by, counts=counts).to_polars().rows()
+        assert {cell[:-1]: cell[-1] for cell in counted} == expected, seed
         ran = {name for name, results in calls.items() if any(result is not False for result in results)}
         reached.update([*ran, *["hits in pairs"] * ({"_hits_apart", "_add_pairs"} <= ran)])
         for results in calls.values():
@@ -155,3 +156,15 @@ for _ in range(2):
 """
     before, after = subprocess.check_output([sys.executable, "-c", script], text=True, timeout=30).splitlines()
     assert (before, "'spawn'" in after) == ("1.0", True)
+
+
+def test_too_many_cells_are_refused_before_they_are_merged(monkeypatch):
+    monkeypatch.setattr("crosstally.limits.MAX_CELLS", 500_000)
+    estimates = spied(monkeypatch, cells, "_at_least_distinct")
+    monkeypatch.setattr("crosstally.sources.frames._PART_ROWS", 100_000)
+    zeros = np.zeros(1_000_000, np.int8)
+    assert ct.tally(zeros, zeros, by=np.arange(len(zeros)) % 499_000).rows == len(zeros)
+    with pytest.raises(ct.CrosstallyError, match="500,000 cells") as caught:
+        ct.tally(zeros, zeros, by=np.arange(len(zeros)))
+    assert estimates
+    assert "_at_least_distinct" in str(caught.traceback[-2].statement)

@@ -14,10 +14,7 @@ from helpers import close, messy, same_table
 
 import crosstally as ct
 from crosstally import progress
-from crosstally.engines.batches import Counter
-from crosstally.options import Options
-from crosstally.request import Request
-from crosstally.sources.files import Files, csv_text, delimited, ndjson, parquet, row_groups
+from crosstally.sources.files import csv_text, delimited, ndjson, parquet, row_groups
 
 CLEAN = "id,y,yhat,note\n1,1,1,a\n2,0,1,b\n3,0,0,c\n4,1,1,d\n"
 CELLS = [(0, 0, 1), (0, 1, 1), (1, 1, 2)]
@@ -550,14 +547,6 @@ def test_a_zone_that_is_an_offset(zone, kind, copies, tmp_path, capfd):
     instants = [row[0].timestamp() for row in cells(tmp_path, by="at")]
     assert instants == [0, 0, 0.001]
     assert capfd.readouterr().err == ""
-
-
-def test_each_format_is_a_set_of_parts(tmp_path, saved):
-    pl.read_csv(saved(CLEAN)).write_parquet(tmp_path / "rows.parquet")
-    saved(CLEAN, "rows2.csv")
-    request = Request(names := {"actual": "y", "predicted": "yhat"}, names, Options())
-    counted = [Counter(request).count(parts) for parts in Files([tmp_path]).part_sets(request)]
-    assert [(found.spelled, found.frame["rows"].sum()) for found in counted] == [(True, 8), (False, 4)]
 
 
 @pytest.fixture

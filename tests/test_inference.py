@@ -11,7 +11,7 @@ from sklearn import metrics as sk
 import crosstally as ct
 from crosstally.metrics import AVERAGES, METRICS
 
-RATES = [name for name, metric in METRICS.items() if not metric.counts_rows]
+RATES = [name for name, metric in METRICS.items() if metric.has_interval]
 
 
 def wilson(successes, trials, level=0.95):

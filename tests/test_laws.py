@@ -73,7 +73,7 @@ def test_grouped_equals_filtered(case, zero_division, data):
 @settings(max_examples=25)
 @given(predictions())
 def test_engines_agree(monkeypatch, case):
-    monkeypatch.setattr("crosstally.engines.batches.FEW_ROWS", 0)  # or the tuned path would not run
+    monkeypatch.setattr("crosstally.engines.counting.FEW_ROWS", 0)  # or the tuned path would not run
     _, y, p, w = case
     for engine in ("polars", "duckdb"):
         assert_frame_equal(

@@ -95,7 +95,7 @@ def test_calibration(case, strategy, bins):
 @given(scored(), st.booleans())
 def test_each_row_of_a_threshold_table_is_the_report_at_that_threshold(case, gap):
     y, s, w = case
-    names = [name for name, metric in METRICS.items() if not (gap and metric.ordinal)]
+    names = [name for name, metric in METRICS.items() if not (metric.completeness or (gap and metric.ordinal))]
     options = {"sample_weight": w, "missing": "wrong", "metrics": names, "output": "polars"}
     s = np.where((np.arange(len(s)) % 3 == 2) & gap, np.nan, s)
     for thresholds in (None, [0.5, -1, 2]):
@@ -223,6 +223,13 @@ def test_each_groups_curve_is_that_of_its_rows(call):
     grouped = call(frame, "flag", "score", by="fold", **options)
     for (fold,), rows in frame.group_by("fold"):
         same_table(grouped.filter(fold=fold).drop("fold"), call(rows, "flag", "score", **options))
+
+
+@pytest.mark.parametrize("call", ["auc", "ovr", "log loss", "curve"])
+def test_a_folder_of_several_formats(call, tmp_path):
+    for kind, part in zip(("csv", "parquet", "ndjson"), three_classes().iter_slices(150), strict=True):
+        getattr(part, f"write_{kind}")(tmp_path / f"rows.{kind}")
+    same_table(*(CALLS[call](source, missing="drop", **BY_FOLD) for source in (tmp_path, three_classes())))
 
 
 def test_a_third_class_late_in_an_array_is_refused():

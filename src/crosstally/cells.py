@@ -15,6 +15,7 @@ from crosstally.request import MODEL, by_roles, is_label, key_names
 MEASURES = ("rows", "weight", "weight_sq")
 # Engines add this measure beside weights or counts: the rows on which those cannot be used.
 INVALID = "invalid"
+_SCORE_RANGE = {"low": pl.col("low").min(), "high": pl.col("high").max()}
 
 
 def written(role: str) -> str:
@@ -53,6 +54,7 @@ class Cells:
     positive: Any = None  # the positive class, where one was named or a threshold needed one
     origins: tuple[Origin, ...] = ()  # the counts that a tally holds
     path: str | None = None  # the file that a tally was loaded from
+    sums: tuple[str, ...] = ()  # further measures, each a term of the scores summed over the rows
 
     @property
     def by(self) -> tuple[str, ...]:
@@ -103,7 +105,7 @@ class Cells:
         return cells.regrouped(self.by, model).merged()
 
     def merged(self) -> Cells:
-        return replace(self, frame=merge([self.frame], self.names))
+        return replace(self, frame=merge([self.frame], self.names, self.sums))
 
 
 def with_columns(frame: pl.DataFrame, columns: Sequence[pl.Series]) -> pl.DataFrame:
@@ -124,14 +126,24 @@ def concat(frames: Sequence[pl.DataFrame], names: Mapping[str, str]) -> pl.DataF
     return pl.concat(frames)
 
 
-def merge(frames: Sequence[pl.DataFrame], names: Mapping[str, str]) -> pl.DataFrame:
+def merge(frames: Sequence[pl.DataFrame], names: Mapping[str, str], sums: Sequence[str] = ()) -> pl.DataFrame:
     """The sum of several counts, with one row a combination."""
     frame = concat(frames, names)
     limits.check_rows(int(frame["rows"].cast(pl.Int128).sum()))
-    keys = [role for role in frame.columns if role not in MEASURES]
-    merged = frame.lazy().group_by(keys).sum().collect(engine="streaming")
-    limits.check_cells(merged.height)
-    return merged
+    totals = {name: pl.col(name).sum() for name in (*MEASURES, *sums)} | _SCORE_RANGE
+    keys = [name for name in frame.columns if name not in totals]
+    if frame.height > limits.MAX_CELLS:
+        limits.check_cells(_at_least_distinct(frame, keys))
+    merged = frame.lazy().group_by(keys).agg(totals[name] for name in frame.columns if name in totals)
+    result = merged.select(frame.columns).collect(engine="streaming")
+    limits.check_cells(result.height)
+    return result
+
+
+def _at_least_distinct(frame: pl.DataFrame, keys: Sequence[str]) -> int:
+    """Merging too many cells takes gigabytes. One hash in 64 counts them to 0.1%, and 1% is taken off."""
+    hashes = frame.lazy().select(hash=pl.struct(keys).hash()).filter(pl.col("hash") % 64 == 0)
+    return int(hashes.select(pl.all().n_unique()).collect(engine="streaming").item() * 64 * 0.99)
 
 
 def checked_measures(frame: pl.DataFrame, names: Mapping[str, str]) -> pl.DataFrame:

@@ -11,7 +11,7 @@ import polars as pl
 from crosstally import dtypes, limits, spelling
 from crosstally.cells import Cells
 from crosstally.codes import may_hold_nan
-from crosstally.errors import CrosstallyError, listing, plural
+from crosstally.errors import CrosstallyError, listing
 from crosstally.options import Options, Spelled
 from crosstally.request import Request
 
@@ -21,11 +21,10 @@ ANY_FRACTION = 0.5
 
 def finished(cells: Cells, request: Request) -> Cells:
     """An engine's cells with scores refused, NaN as null, and any declared order noted."""
-    options = request.options
     if "counts" in request.columns:  # each batch may be within the limit, and their sum past it
         limits.check_rows(int(cells.frame["rows"].cast(pl.Int128).sum()))
-    columns = [cells.frame.get_column(role) for role in request.labels]
-    refuse_scores(columns, cells, options)
+    refuse_scores(cells, request)
+    columns = map(cells.frame.get_column, request.labels)
     declared = [column.dtype.categories for column in columns if isinstance(column.dtype, pl.Enum)]
     if declared:
         cells = replace(cells, order=joined_order([cells.order, *declared]))
@@ -48,15 +47,14 @@ def settled(cells: Cells, options: Options) -> Cells:
     """Cells after the choices about text that wait until they are scored."""
     cells = joined_text(cells, options)
     if cells.spelled:
-        spelling.check_numbers(cells, [*options.listed, options.pos_label])
+        spelling.check_numbers(cells, options.named)
     return cells
 
 
 def joined_text(cells: Cells, options: Options) -> Cells:
     """Cells with no words for a missing value, and one spelling of each label under `ignore_case`."""
-    named = [*options.listed, options.pos_label]
-    cells = spelling.without_missing_words(cells, named)
-    return spelling.case_joined(cells, named) if options.ignore_case else cells
+    cells = spelling.without_missing_words(cells, options.named)
+    return spelling.case_joined(cells, options.named) if options.ignore_case else cells
 
 
 def joined_order(orders: Sequence[pl.Series | None]) -> pl.Series | None:
@@ -74,8 +72,9 @@ def allows_fractions(options: Options) -> bool:
     return not all(isinstance(label, int) for label in options.listed)
 
 
-def refuse_scores(columns: Sequence[pl.Series], cells: Cells, options: Options) -> None:
-    for column in columns:
+def refuse_scores(cells: Cells, request: Request) -> None:
+    options = request.options
+    for column in map(cells.frame.get_column, request.labels):
         if not (column.dtype.is_float() or column.dtype.is_decimal()):
             continue
         found = dtypes.fractions(column)
@@ -99,20 +98,6 @@ def missing_message(name: str, rows: str) -> str:
         f"{name!r} is missing (null or NaN) in {rows}. Use missing='drop' (--missing drop) to leave such rows "
         "out, or missing='wrong' to leave out rows with no truth and count no prediction as a miss."
     )
-
-
-def without_missing(cells: Cells, missing: str, roles: Sequence[str]) -> tuple[Cells, int]:
-    """The cells that `missing` lets through, and the number of rows that it leaves out."""
-    frame = cells.frame
-    gaps = [role for role in roles if frame.get_column(role).has_nulls()]
-    if gaps and missing == "error":
-        rows = int(frame["rows"].filter(frame[gaps[0]].is_null()).sum())
-        raise CrosstallyError(missing_message(cells.names[gaps[0]], plural(rows, "row")))
-    required = [role for role in gaps if missing == "drop" or role == "actual"]
-    if not required:
-        return cells, 0
-    kept = frame.drop_nulls(required)
-    return replace(cells, frame=kept), int(frame["rows"].sum()) - int(kept["rows"].sum())
 
 
 def like(

@@ -1,5 +1,6 @@
 """The stated limits. Each is far above real use, and stops a mistake from exhausting memory."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from crosstally.errors import CrosstallyError
@@ -22,6 +23,11 @@ def check_classes(classes: int) -> None:
             f"The labels hold more than {MAX_CLASSES:,} classes, which is the limit. "
             "Check that the columns hold classes, not row ids or scores."
         )
+
+
+def check_classes_of(frame: Any, columns: Iterable[str]) -> None:
+    if len(frame) > MAX_CLASSES:
+        check_classes(max(frame[name].n_unique() - 1 for name in columns))  # one may be null
 
 
 def check_cells(cells: int) -> None:

@@ -10,6 +10,7 @@ import polars as pl
 
 from crosstally import spelling
 from crosstally.cells import Cells, merge, written
+from crosstally.column import Spelling
 from crosstally.errors import CrosstallyError, listing
 from crosstally.labels import joined_order
 from crosstally.positive import common_positive, with_one_negative
@@ -56,7 +57,7 @@ def added(parts: Sequence[Cells]) -> Cells:
     columns = [name for name in parts[0].frame.columns if name in shared]
     assumed = {part.assumed_negative for part in parts}
     return Cells(
-        merge([pl.DataFrame([part.frame[name] for name in columns]) for part in parts], parts[0].names),
+        merge([pl.DataFrame([part.frame[name] for name in columns]) for part in parts], parts[0].names, parts[0].sums),
         parts[0].names,
         joined_order([part.order for part in parts]),
         spelled,
@@ -64,6 +65,7 @@ def added(parts: Sequence[Cells]) -> Cells:
         quoted=spelled and quoted,
         thresholds=frozenset().union(*(part.thresholds for part in parts)),
         positive=common_positive(parts),
+        sums=parts[0].sums,
         origins=tuple(chain.from_iterable(part.origins for part in parts)),
     )
 
@@ -76,7 +78,7 @@ def _typed_together(parts: Sequence[Cells], roles: Sequence[str]) -> Sequence[Ce
         return parts
     # Only a file with decimal commas can have made a number of text with a comma.
     commas = pl.concat([part.frame[written(role)] for part in typed for role in roles]).str.contains(",").any()
-    style = spelling.Spelling(bool(commas), dates=any(part.frame[roles[0]].dtype == pl.Date for part in typed))
+    style = Spelling(bool(commas), dates=any(part.frame[roles[0]].dtype == pl.Date for part in typed))
     parts = [spelling.as_written(part, roles) for part in parts]
 
     def retyped(some: Sequence[Cells]) -> list[pl.Series]:

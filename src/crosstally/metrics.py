@@ -22,6 +22,9 @@ Ratio: TypeAlias = tuple[Term, Term]
 AVERAGES = ("macro", "weighted", "micro")
 OUTCOMES = ("tp", "fp", "fn", "tn")
 ORDINAL_TERMS = ("rank", "distance", "distance_sq", "support_upto", "predicted_upto")
+# Of a class's whole group: the rows with no truth, those with one, and those of these with a prediction too.
+COMPLETENESS_TERMS = ("unlabelled", "labelled", "answered")
+TERMS = (*OUTCOMES, *ORDINAL_TERMS, *COMPLETENESS_TERMS)
 
 # With weights, tn is a difference of float sums. Below this share of the total it is rounding error.
 ROUNDING = 1e-13
@@ -39,7 +42,7 @@ class Algebra(Protocol):
 
 @dataclass(frozen=True)
 class Counts:
-    """One class against the rest. The terms after `tn` exist only for metrics that are `ordinal`."""
+    """One class against the rest. The terms after `tn` exist only for the metrics that say they need them."""
 
     algebra: Algebra
     tp: Term
@@ -51,6 +54,9 @@ class Counts:
     distance_sq: Term = None
     support_upto: Term = None  # rows whose actual class has this rank or a lower one
     predicted_upto: Term = None
+    unlabelled: Term = None
+    labelled: Term = None
+    answered: Term = None
 
     @property
     def support(self) -> Term:
@@ -82,8 +88,14 @@ class Metric:
     # This metric is an increasing function of a proportion, and inherits its interval.
     function_of: tuple[str, Callable[[Term], Term]] | None = None
     ordinal: bool = False
+    # It describes the table and not the model, so it counts the rows that `missing` leaves out too.
+    completeness: bool = False
     # The value is the numerator alone: a number of rows, or their weight.
     counts_rows: bool = False
+
+    @property
+    def has_interval(self) -> bool:
+        return not (self.counts_rows or self.completeness)
 
     def at(self, scope: str, counts: Counts, zero_division: float) -> Term:
         """The metric for "class" rows or an average's. A whole-matrix metric is the same on all of them."""
@@ -187,6 +199,16 @@ _DEFINITIONS = (
     Metric("kappa", "matrix", lambda c: (_agreement(c), _chance_disagreement(c)), lowest=-1, undefined=_NAN),
     Metric("kappa_linear", "matrix", _linear_kappa, lowest=-1, undefined=_NAN, ordinal=True),
     Metric("kappa_quadratic", "matrix", _quadratic_kappa, lowest=-1, undefined=_NAN, ordinal=True),
+    Metric(
+        "labelled",
+        "matrix",
+        lambda c: (c.total(c.labelled), c.total(c.labelled + c.unlabelled)),
+        undefined=_NAN,
+        completeness=True,
+    ),
+    Metric(
+        "answered", "matrix", lambda c: (c.total(c.answered), c.total(c.labelled)), undefined=_NAN, completeness=True
+    ),
     Metric("tp", "class", lambda c: (c.tp, 1), counts_rows=True),
     Metric("fp", "class", lambda c: (c.fp, 1), higher_is_better=False, counts_rows=True),
     Metric("fn", "class", lambda c: (c.fn, 1), higher_is_better=False, counts_rows=True),

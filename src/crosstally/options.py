@@ -67,6 +67,11 @@ class Options:
         """The classes that `labels` names one by one."""
         return () if self.labels is None or isinstance(self.labels, str) else self.labels
 
+    @property
+    def named(self) -> list[Any]:
+        """What the caller says is a class, though it may look like something else."""
+        return [*self.listed, self.pos_label]
+
 
 def check_choice(option: str, value: object, choices: Sequence[object]) -> None:
     if value not in choices:
@@ -117,7 +122,7 @@ class Layout:
         columns = self.leading_columns
         for metric in self.metrics:
             columns.append(metric.name)
-            if bounds and not metric.counts_rows:
+            if bounds and metric.has_interval:
                 columns += [f"{metric.name}_low", f"{metric.name}_high"]
             if deltas and metric.name != "support":
                 columns.append(f"{metric.name}_delta")

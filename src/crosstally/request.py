@@ -6,15 +6,17 @@ clash with ours or be read as a pattern.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 from crosstally.errors import CrosstallyError
 from crosstally.options import Options
 
 MODEL = "model"
+# What results and messages call a column, and the column as the caller gave it.
+Named: TypeAlias = tuple[str, Any]
 
 
 def by_roles(count: int) -> list[str]:
@@ -43,40 +45,56 @@ class Request:
     columns: Mapping[str, Any]  # role -> a column name, an array or a Polars expression
     names: Mapping[str, str]  # role -> what results and messages call it
     options: Options
+    # Beside these roles there is always `actual`, and there may be `weight` and `counts`.
+    groups: Sequence[str] = ()
+    predictions: Sequence[str] = ()
+    scores: Sequence[str] = ()  # under a threshold, the predictions are scores
     # Squared weights are a third of a weighted count's work, and only intervals and tallies read them.
     squares: bool = True
 
-    @cached_property
-    def by(self) -> tuple[str, ...]:
-        return key_names(self.names)
+    @classmethod
+    def of(
+        cls,
+        options: Options,
+        actual: Named,
+        *,
+        keys: Sequence[Named] = (),
+        predictions: Sequence[Named] = (),
+        scores: Sequence[Named] = (),
+        **measures: Named,
+    ) -> Request:
+        groups, predicted, scored = (
+            by_roles(len(keys)),
+            numbered("predicted", len(predictions)),
+            numbered("score", len(scores)),
+        )
+        named = dict(zip([*groups, "actual", *predicted, *scored], [*keys, actual, *predictions, *scores], strict=True))
+        named |= measures
+        columns = {role: column for role, (_, column) in named.items()}
+        names = {role: name for role, (name, _) in named.items()}
+        return cls(columns, names, options, groups, predicted, scored if options.threshold is None else predicted)
 
     @cached_property
-    def groups(self) -> list[str]:
-        return by_roles(len(self.by))
+    def by(self) -> tuple[str, ...]:
+        return tuple(self.names[role] for role in self.groups)
 
     @cached_property
     def keys(self) -> list[str]:
-        """The roles that rows are grouped by."""
-        return [role for role in self.columns if role not in ("weight", "counts")]
-
-    @cached_property
-    def predictions(self) -> list[str]:
-        return [role for role in self.columns if role.startswith("predicted")]
-
-    @cached_property
-    def scores(self) -> list[str]:
-        """The roles that hold scores. Under a threshold, predictions do."""
-        thresholded = self.predictions if self.options.threshold is not None else []
-        return [role for role in self.columns if role.startswith("score")] + thresholded
+        """The roles that labels are counted by."""
+        return [*self.groups, "actual", *self.predictions]
 
     @cached_property
     def labels(self) -> list[str]:
         """The roles that hold classes."""
-        return [role for role in self.columns if is_label(role) and role not in self.scores]
+        return ["actual"] if self.scores else ["actual", *self.predictions]
 
     @cached_property
     def numbers(self) -> list[str]:
-        return self.scores + [role for role in ("weight", "counts") if role in self.columns]
+        return [*self.scores, *(role for role in ("weight", "counts") if role in self.columns)]
+
+    def by_role(self, roles: Iterable[str]) -> Request:
+        """The same request of a table that has just these roles, each under its own name."""
+        return replace(self, columns={role: role for role in roles})
 
     def column_names(self, source: str, also: type = str) -> dict[str, Any]:
         """Each role's column name, for a source that can be addressed in no other way."""

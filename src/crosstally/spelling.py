@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -12,6 +11,7 @@ import polars as pl
 
 from crosstally import dtypes
 from crosstally.cells import Cells, with_columns, written
+from crosstally.column import Spelling
 from crosstally.errors import CrosstallyError, listing
 from crosstally.request import Request, is_key
 
@@ -25,23 +25,6 @@ _THOUSANDS = r"^\+?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _LONG_INTEGER = r"^[+-]?[0-9]{16,}$"
 # Printable ASCII with no space at either end.
 _TIDY = r"^[!-~]([ -~]*[!-~])?$"
-
-
-@dataclass(frozen=True)
-class Spelling:
-    """How a column that arrives as text writes its values."""
-
-    decimal_comma: bool = False
-    dates: bool = False
-    quoted: bool = False  # its values are marked as text, as JSON's strings are
-
-    def __or__(self, other: Spelling | None) -> Spelling:
-        """The spelling of a column that is in two parts."""
-        if other is None:
-            return self
-        return Spelling(
-            self.decimal_comma or other.decimal_comma, self.dates or other.dates, self.quoted or other.quoted
-        )
 
 
 def trimmed(column: pl.Series) -> pl.Series:
@@ -133,12 +116,6 @@ def _refuse_thousands(texts: pl.Series, name: str, marks: str) -> None:
             )
 
 
-def note(spellings: dict[str, Spelling], role: str, spelling: Spelling | None) -> None:
-    """Add one batch's spelling to what is known of its role."""
-    if spelling:
-        spellings[role] = spelling | spellings.get(role)
-
-
 def typed_cells(frame: pl.DataFrame, spellings: Mapping[str, Spelling], request: Request) -> Cells:
     spelled = all(role in spellings for role in request.labels)
     quoted = spelled and any(spellings[role].quoted for role in request.labels)
@@ -155,9 +132,8 @@ def typed(frame: pl.DataFrame, spellings: Mapping[str, Spelling], request: Reque
         column for role in keys if role not in labels for column in typed_columns([frame[role]], spellings[role])
     ]
     if labels and not any(dtypes.is_text(frame[role].dtype) for role in request.labels if role not in keys):
-        named = [*request.options.listed, request.options.pos_label]
         spelling = reduce(Spelling.__or__, map(spellings.__getitem__, labels))
-        columns += typed_columns([frame[role] for role in labels], spelling, named)
+        columns += typed_columns([frame[role] for role in labels], spelling, request.options.named)
     return with_columns(frame, columns)
 
 

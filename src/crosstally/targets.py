@@ -66,8 +66,8 @@ class Target:
                 f"{name} has a value for each class. Write macro.{name}, weighted.{name}, each.{name} or "
                 f"class[LABEL].{name}."
             )
-        if metric.counts_rows and target.end:
-            raise CrosstallyError(f"{metric.name} is a count, which has no interval. Write {metric.name}.")
+        if target.end and not metric.has_interval:
+            raise CrosstallyError(f"{metric.name} is no estimate, so it has no interval. Write {metric.name}.")
         return target if metric.counts_rows else replace(target, highest=1.0)
 
     @property

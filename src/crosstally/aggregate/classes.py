@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from crosstally import limits
 from crosstally.aggregate.matrix import Matrix
 from crosstally.codes import Array, factorize, running_sums, sums
 from crosstally.errors import CrosstallyError
-from crosstally.metrics import ROUNDING
+from crosstally.metrics import COMPLETENESS_TERMS, ROUNDING, Metric
 
 UNORDERED_MESSAGE = (
     "A weighted kappa measures how far apart two classes are, so every row needs a prediction and labels, "
@@ -87,16 +88,26 @@ class Slots:
         tn = n - (tp + fn) - fp
         return {"tp": tp, "fp": fp, "fn": fn, "tn": tn * (tn > n * ROUNDING) if self.matrix.weighted else tn}
 
-    def terms(self, *, ordinal: bool) -> dict[str, Array]:
-        """What the formulas read: see `metrics.Counts`."""
+    def terms(self, metrics: Sequence[Metric]) -> dict[str, Array]:
+        """What the formulas read: see `Counts`."""
         terms = self.outcomes(self.matrix.count)
-        if not ordinal:
-            return terms
+        if any(metric.ordinal for metric in metrics):
+            terms |= self._ordinal_terms(terms)
+        return terms | self._completeness_terms() if any(metric.completeness for metric in metrics) else terms
+
+    def _completeness_terms(self) -> dict[str, Array]:
+        matrix = self.matrix
+        answered = sums(matrix.group, matrix.count * (matrix.predicted < len(matrix.classes)), matrix.groups)
+        labelled = matrix.totals() + matrix.left_out(with_truth=True)
+        of_group = (matrix.left_out(with_truth=False), labelled, answered)
+        return {name: values[self.group] for name, values in zip(COMPLETENESS_TERMS, of_group, strict=True)}
+
+    def _ordinal_terms(self, terms: Mapping[str, Array]) -> dict[str, Array]:
         known = self.matrix.listed or len(self.matrix.classes)
         if (self.matrix.actual >= known).any() or (self.code[self.predicted] >= known).any():
             raise CrosstallyError(UNORDERED_MESSAGE)
         apart = np.abs(self.actual - self.predicted).astype(np.float64)
-        return terms | {
+        return {
             "rank": (np.arange(len(self.code)) - self.starts[self.group]).astype(np.float64),
             "distance": sums(self.actual, self.matrix.count * apart, len(self.code)),
             "distance_sq": sums(self.actual, self.matrix.count * apart**2, len(self.code)),

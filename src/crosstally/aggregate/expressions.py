@@ -12,7 +12,7 @@ import polars as pl
 
 from crosstally.aggregate.classes import Slots
 from crosstally.codes import Array
-from crosstally.metrics import ORDINAL_TERMS, OUTCOMES, Counts, Metric
+from crosstally.metrics import TERMS, Counts, Metric
 
 # These plans are a step or two over few rows: optimising one takes longer than running it.
 _AS_WRITTEN = pl.QueryOptFlags.none()
@@ -45,7 +45,7 @@ def _expressions(
     metrics: tuple[Metric, ...], scope: str, zero_division: float, weighted: bool
 ) -> tuple[list[pl.Expr], set[str]]:
     """Each metric's expression, and the terms that they read."""
-    counts = Counts(PolarsAlgebra(zero_division), *(pl.col(name) for name in (*OUTCOMES, *ORDINAL_TERMS)))
+    counts = Counts(PolarsAlgebra(zero_division), *(pl.col(name) for name in TERMS))
     values = [metric.at(scope, counts, zero_division).alias(metric.name) for metric in metrics]
     typed = [v.cast(pl.Int64) if m.counts_rows and not weighted else v for m, v in zip(metrics, values, strict=True)]
     return typed, {name for value in values for name in value.meta.root_names()}
@@ -56,7 +56,7 @@ class Scorer:
 
     def __init__(self, slots: Slots, metrics: Sequence[Metric]) -> None:
         self.slots, self.metrics = slots, metrics
-        self.terms = slots.terms(ordinal=any(metric.ordinal for metric in metrics))
+        self.terms = slots.terms(metrics)
 
     def classes(self) -> list[pl.Series]:
         """The per-class metrics, with a row for each reported slot."""

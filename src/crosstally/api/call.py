@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -14,7 +14,7 @@ from crosstally.cells import Cells
 from crosstally.counts import Tally
 from crosstally.errors import CrosstallyError
 from crosstally.options import Options
-from crosstally.request import MODEL, Request, by_roles, check_key_names, numbered
+from crosstally.request import MODEL, Named, Request, by_roles, check_key_names
 from crosstally.sources import as_paths, is_paths, source_of
 from crosstally.sources.base import Source, SqlResults
 from crosstally.sources.columns import is_frame, split_columns
@@ -24,7 +24,6 @@ from crosstally.sources.frames import is_name
 from crosstally.sources.lazy import PolarsLazy
 from crosstally.sources.tallied import Tallied
 
-Named = list[tuple[str, Any]]
 NO_TABLE = "without by, the result is no table"
 
 
@@ -51,26 +50,29 @@ class Call:
         predictions = [(column_name(y_pred, "y_pred"), y_pred)] if models is None else models
         if len({name for name, _ in predictions}) < len(predictions):
             raise CrosstallyError("The same model is named twice. Name each column of predictions once.")
-        call = cls.reading(y_true, "predicted", predictions, by, keywords)
+        call = cls.reading(y_true, "predictions", predictions, by, keywords)
         return replace(call, models=models is not None).checked(scores_positive)
 
     @classmethod
-    def reading(cls, y_true: Any, role: str, others: Named, by: Any, keywords: Mapping[str, Any]) -> Call:
+    def reading(
+        cls,
+        y_true: Any,
+        role: Literal["predictions", "scores"],
+        others: list[Named],
+        by: Any,
+        keywords: Mapping[str, Any],
+    ) -> Call:
         """A call on `y_true` and the columns `others`, which play `role`."""
         options = dict(keywords)
         data = options.pop("data", None)
         if y_true is None or not others or any(column is None for _, column in others):
             raise TypeError("Pass the actual labels and the predictions: two arrays, or a table and two names.")
-        keys = _keys(by, with_table=data is not None)
-        named = dict(zip(by_roles(len(keys)), keys, strict=True))
-        named["actual"] = (column_name(y_true, "y_true"), y_true)
-        named |= zip(numbered(role, len(others)), others, strict=True)
-        for measure, keyword in (("weight", "sample_weight"), ("counts", "counts")):
+        given = {"weight": "sample_weight", "counts": "counts"}
+        roles: dict[str, Any] = {role: others, "keys": _keys(by, with_table=data is not None)}
+        for measure, keyword in given.items():
             if (column := options.pop(keyword, None)) is not None:
-                named[measure] = (column_name(column, keyword), column)
-        columns = {role: column for role, (_, column) in named.items()}
-        names = {role: name for role, (name, _) in named.items()}
-        return cls(source_of(data), Request(columns, names, Options(**options)))
+                roles[measure] = (column_name(column, keyword), column)
+        return cls(source_of(data), Request.of(Options(**options), (column_name(y_true, "y_true"), y_true), **roles))
 
     @classmethod
     def _of_tally(cls, tally: Tally, alone: bool, by: Any, keywords: Mapping[str, Any]) -> Call:
@@ -82,7 +84,10 @@ class Call:
                 "Count it again to change it."
             )
         cells = (tally if by is None else _rolled_up(tally, by)).cells
-        return cls(Tallied(cells), Request(cells.names, cells.names, Options(**options)))
+        return cls(
+            Tallied(cells),
+            Request(cells.names, cells.names, Options(**options), by_roles(len(cells.by)), ["predicted"]),
+        )
 
     def checked(self, scores_positive: bool) -> Call:
         """The call, unless it has an option that would do nothing."""
@@ -169,7 +174,7 @@ def _rolled_up(tally: Tally, by: Any) -> Tally:
     return Tally(replace(cells, names={**cells.names, **dict(zip(by_roles(len(keys)), dict(keys), strict=False))}))
 
 
-def several(columns: Any, *, with_table: bool) -> Named | None:
+def several(columns: Any, *, with_table: bool) -> list[Named] | None:
     """The named columns of a mapping, or of a list of names beside a table. None for a single column."""
     if isinstance(columns, Mapping):
         return list(columns.items())
@@ -178,7 +183,7 @@ def several(columns: Any, *, with_table: bool) -> Named | None:
     return None
 
 
-def _keys(by: Any, *, with_table: bool) -> Named:
+def _keys(by: Any, *, with_table: bool) -> list[Named]:
     if by is None or (isinstance(by, list | tuple) and not by):
         return []
     if isinstance(by, Mapping):

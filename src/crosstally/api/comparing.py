@@ -47,7 +47,7 @@ def compare(
     if options.get("missing") == "drop":
         options["missing"] = "wrong"
     models = [(column_name(y_a, "y_a"), y_a), (column_name(y_b, "y_b"), y_b)]
-    call = Call.reading(y_true, "predicted", models, by, {**options, "ci": ci}).checked(scores_positive=False)
+    call = Call.reading(y_true, "predictions", models, by, {**options, "ci": ci}).checked(scores_positive=False)
 
     def build(call: Call) -> pl.DataFrame:
         return paired.comparison(call.matrix(), targets, ci)

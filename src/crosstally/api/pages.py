@@ -14,7 +14,7 @@ from crosstally.cells import Cells
 from crosstally.errors import CrosstallyError, listing
 from crosstally.inference import intervals
 from crosstally.options import Layout, Options
-from crosstally.render.document import PAGE_ROWS, Section, left_out_note
+from crosstally.render.document import PAGE_ROWS, Section
 from crosstally.render.grid import Grid, label
 from crosstally.render.matrix import SQUARE_CLASSES, Heat, MatrixDocument
 from crosstally.render.report import Report
@@ -78,12 +78,10 @@ def notebook_display(title: str, cells: Cells) -> str:
 
 
 def _notes(matrix: Matrix) -> list[str]:
-    found = []
+    found = list(matrix.notes)
     occurs = [np.bincount(side, minlength=len(matrix.classes) + 1) > 0 for side in (matrix.actual, matrix.predicted)]
     if len(stray := (occurs[1] & ~occurs[0])[:-1].nonzero()[0]):
         found.append(f"Only predicted, never actual: {listing(matrix.names[stray])}.")
-    if matrix.left_out:
-        found.append(left_out_note(matrix.left_out))
     if occurs[1][-1]:
         found.append("Rows with no prediction count as misses.")
     if matrix.options.ci is not None:

@@ -9,15 +9,15 @@ from typing import Any, Literal
 import polars as pl
 
 from crosstally import dtypes, spelling
-from crosstally.api.call import Call, Named, column_name, several
+from crosstally.api.call import Call, column_name, several
+from crosstally.column import FEW_ROWS, Column
 from crosstally.counts import Tally
-from crosstally.engines.batches import FEW_ROWS, Column
+from crosstally.engines.counting import distinct
 from crosstally.errors import CrosstallyError, listing
 from crosstally.options import Options, Spelled
+from crosstally.request import Named
 from crosstally.scores.backend import Backend
-from crosstally.scores.local import LocalScores
 from crosstally.scores.task import Task
-from crosstally.sources.base import LocalSource
 from crosstally.sources.columns import split_columns, to_column
 
 # With one score and no pos_label, scikit-learn's functions differ in which class they take it for.
@@ -49,7 +49,7 @@ class ScoreCall:
             numbers = spelling.parsed(pl.Series(named)) if all(isinstance(name, Spelled) for name in named) else None
             order = (pl.Series(named, strict=False) if numbers is None else numbers).arg_sort()
             columns, named = [columns[place] for place in order], [named[place] for place in order]
-        call = Call.reading(y_true, "score", columns, by, keywords).checked(scores_positive=True)
+        call = Call.reading(y_true, "scores", columns, by, keywords).checked(scores_positive=True)
         positive, is_mapping = call.options.pos_label, isinstance(y_score, Mapping)
         if len(columns) > 1 and top_k and positive is not None:
             raise CrosstallyError("Top-k accuracy ranks every class's score, so it takes no pos_label. Leave it out.")
@@ -82,15 +82,10 @@ class ScoreCall:
         return self
 
     def _on(self, call: Call, compute: Callable[[Backend, Task], Any]) -> Any:
-        task = replace(self.task, may_be_empty=call.may_be_empty)
-        if isinstance(call.source, LocalSource):
-            return compute(LocalScores(call.source), task)
-        from crosstally.scores.database import DatabaseScores
-
-        return compute(DatabaseScores(call.source), task)  # type: ignore[arg-type]
+        return compute(call.source.scores(), replace(self.task, may_be_empty=call.may_be_empty))
 
 
-def _score_columns(y_score: Any, *, with_table: bool) -> tuple[Named, list[Any]]:
+def _score_columns(y_score: Any, *, with_table: bool) -> tuple[list[Named], list[Any]]:
     """The columns, and the class that each is named for, if they have names."""
     if (columns := several(y_score, with_table=with_table)) is not None:
         classes = [Spelled(name) if isinstance(name, str) else name for name, _ in columns]
@@ -144,6 +139,6 @@ def _by_position(call: Call, width: int, default: Default) -> tuple[Call, list[A
 def _occurring(actual: Column, width: int, options: Options) -> pl.Series:
     # Once two classes are seen for one score, the scan itself refuses a third, unless its rows may be left out.
     may_stop_early = width == 1 and options.missing == "error" and len(actual.values) > FEW_ROWS
-    if may_stop_early and len(first := actual.slice(0, FEW_ROWS).distinct()) == 2:
+    if may_stop_early and len(first := distinct(actual.slice(0, FEW_ROWS))) == 2:
         return first
-    return actual.distinct()
+    return distinct(actual)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from crosstally.render.document import Document, Section, left_out_note
+from crosstally.render.document import Document, Section
 from crosstally.render.grid import label
 from crosstally.render.lines import Chart, calibration_chart, precision_recall_chart, roc_chart
 from crosstally.scores.backend import Backend
@@ -21,7 +21,7 @@ _EXACT_ROWS = 2_000_000
 
 
 def overview(survey: Survey, table: pl.DataFrame) -> Document:
-    notes = [left_out_note(survey.left_out)] if survey.left_out else []
+    notes = list(survey.notes)
     if not survey.has_probabilities():
         notes.append("The scores run from {:g} to {:g}, so they have no losses.".format(*survey.score_range()))
     several = survey.task.width > 1

@@ -118,7 +118,10 @@ def calibration_table(
 
 
 def _metrics(names: Iterable[str]) -> list[Metric]:
-    return [find_metric(name) for name in names if name not in OUTCOMES]
+    metrics = [find_metric(name) for name in names if name not in OUTCOMES]
+    for metric in (metric for metric in metrics if metric.completeness):
+        raise CrosstallyError(f"{metric.name} is the same at every threshold. Ask classification_report for it.")
+    return metrics
 
 
 def _columns(metrics: Iterable[Metric]) -> list[str]:

@@ -163,16 +163,9 @@ def _without_dominant(key: Array, common: int, table: Array) -> Array:
 
 def _added_by_rows(amounts: Mapping[str, pl.Series], start: int, length: int) -> dict[str, Array]:
     """What each row of a chunk adds to each measure, where that is not just one."""
-
-    def usable(role: str, dtype: type) -> Array:
-        values = amounts[role].slice(start, length).to_numpy()
-        if values.dtype != dtype or not (values.min() >= 0 and values.max() < np.inf):
-            raise NotCodesError  # the general engine counts the faults
-        return values
-
-    added = {"rows": usable("counts", np.int64)} if "counts" in amounts else {}
+    added = {"rows": amounts["counts"].slice(start, length).to_numpy()} if "counts" in amounts else {}
     if "weight" in amounts:
-        weight = usable("weight", np.float64)
+        weight = amounts["weight"].slice(start, length).to_numpy()
         added["weight"] = weight * added["rows"] if added else weight
     if "weight_sq" in amounts:
         added["weight_sq"] = added["weight"] * weight

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import polars as pl
 
+from crosstally.cells import INVALID
 from crosstally.options import Options
 from crosstally.request import Request
 from crosstally.sqlgen.cells import ROWS, Scan
@@ -23,11 +25,13 @@ def connect(database: Path | str = ":memory:", **settings: Any) -> Any:
 
 
 def count(rows: pl.DataFrame, request: Request) -> pl.DataFrame:
-    roles = {role: role for role in rows.columns}
-    scan = Scan(Request(roles, roles, Options(), request.squares), Origin(("batch",)), DIALECTS["duckdb"])
+    plain = replace(request.by_role(rows.columns), options=Options(), scores=())
+    scan = Scan(plain, Origin(("batch",)), DIALECTS["duckdb"])
     with connect() as connection:
         connection.register("batch", pl.DataFrame([_portable(column) for column in rows]).to_arrow())
-        cells: pl.DataFrame = connection.sql(scan.text(scan.cells())).pl().rename({ROWS: "rows"})
+        cells: pl.DataFrame = (
+            connection.sql(scan.text(scan.cells())).pl().drop(INVALID, strict=False).rename({ROWS: "rows"})
+        )
     return cells.with_columns(_restored(cells[key], rows[key]) for key in request.keys)
 
 

@@ -34,7 +34,7 @@ def _bounds(
     intervals = _Intervals(Sensitivity(slots, scorer.terms), scorer.terms, normal_quantile(level))
     classes, groups = len(slots.shown), slots.matrix.groups
     bounds: dict[str, pl.Series] = {}
-    for metric in (metric for metric in scorer.metrics if not metric.counts_rows):
+    for metric in (metric for metric in scorer.metrics if metric.has_interval):
         value = values[metric.name].to_numpy()
         if metric.kind == "matrix":
             group = np.concatenate([slots.group[slots.shown], np.tile(np.arange(groups), len(averages))])

@@ -59,7 +59,7 @@ def _compare(slots: Slots, target: Target, z: float) -> pl.DataFrame:
     nothing = pl.lit(None, pl.Float64)
     return frame.with_columns(
         delta=delta,
-        **{end: nothing if metric.counts_rows else value.clip(-widest, widest) for end, value in ends.items()},
+        **{end: value.clip(-widest, widest) if metric.has_interval else nothing for end, value in ends.items()},
         p_value=_mcnemar(matrix) if metric.name == "accuracy" and not matrix.weighted else nothing,
     )
 

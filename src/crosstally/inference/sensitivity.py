@@ -15,7 +15,7 @@ import numpy as np
 from crosstally.aggregate.arrays import ArrayAlgebra
 from crosstally.aggregate.classes import Slots
 from crosstally.codes import Array, quotient, running_sums
-from crosstally.metrics import OUTCOMES, Counts, Metric
+from crosstally.metrics import ORDINAL_TERMS, OUTCOMES, Counts, Metric
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Sensitivity:
     def _effects(self, metric: Metric, scope: str, steps: dict[str, Array], sign: int) -> Effects:
         if metric.ordinal:
             # These terms make sense only together, so each is differentiated, not moved by a whole row.
-            steps = {name: sign * self._size * 1e-7 for name in self._terms if name != "rank"}
+            steps = {name: sign * self._size * 1e-7 for name in (*OUTCOMES, *ORDINAL_TERMS) if name != "rank"}
         arrays = {name: np.tile(term, (len(steps) + 1, 1)) for name, term in self._terms.items()}
         for row, (name, change) in enumerate(steps.items(), 1):
             moved = arrays[name][row] + change

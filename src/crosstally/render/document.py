@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from crosstally.errors import plural
 from crosstally.render import text
 from crosstally.render.grid import Grid
 
@@ -47,7 +46,3 @@ class Document:
     def section(self, digits: int) -> Section:
         note = f"The first {PAGE_ROWS:,} rows. CSV and JSON have them all." if self.table.height > PAGE_ROWS else ""
         return Section("table", "", replace(self, table=self.table.head(PAGE_ROWS)).grid(digits), note)
-
-
-def left_out_note(rows: int) -> str:
-    return f"Left out: {plural(rows, 'row')} with a missing value."

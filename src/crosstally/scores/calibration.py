@@ -60,6 +60,6 @@ def _by_width(backend: Backend, task: Task, bins: int) -> tuple[Survey, _Binned]
     edges = np.linspace(0, 1, bins + 1)
     inner = Bins(np.nextafter(edges[1:-1], 2).tolist(), in_own_precision=False)
     survey = backend.sums(task, {"total": terms.score}, inner)
-    place, rows, amount = survey.frame["bin"].to_numpy(), survey.frame["rows"].to_numpy(), survey.amount
+    place, rows, amount = survey.frame["bin"].to_numpy(), survey.frame["rows"].to_numpy(), survey.count
     positives, total = amount * (survey.code == 0), survey.values("total")
     return survey, _Binned(survey.group, place, edges[place], edges[place + 1], rows, amount, positives, total)

@@ -46,7 +46,7 @@ class Sweep:
         survey = backend.sums(task, {}, Bins(edges.tolist(), in_own_precision=True))
         # The first bin is under every threshold, and a missing score reaches none either.
         places = survey.frame["bin"].to_numpy() * survey.scored
-        sums = survey.sums(survey.amount, (survey.code, 2), (places, len(edges) + 1)).astype(survey.amount.dtype)
+        sums = survey.sums(survey.count, (survey.code, 2), (places, len(edges) + 1)).astype(survey.count.dtype)
         tp, fp = (sums[:, side, :0:-1].cumsum(1).ravel() for side in (0, 1))
         return cls(survey, np.arange(survey.groups).repeat(len(edges)), np.tile(edges[::-1], survey.groups), tp, fp)
 
@@ -110,7 +110,7 @@ class Sweep:
     def _scored(self, metrics: Sequence[Metric]) -> dict[str, Array]:
         """Per-class metrics are the positive class's. The others see the negative class and missing scores too."""
         survey, outcomes = self.survey, self._outcomes
-        unscored = survey.sums(survey.amount * ~survey.scored, (survey.code, 2))
+        unscored = survey.sums(survey.count * ~survey.scored, (survey.code, 2))
         if unscored.any() and any(metric.ordinal for metric in metrics):
             raise CrosstallyError(UNORDERED_MESSAGE)
         values = {metric.name: np.empty(len(self.group)) for metric in metrics}

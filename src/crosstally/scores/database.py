@@ -12,9 +12,7 @@ from crosstally.cells import Cells
 from crosstally.codes import Array
 from crosstally.engines.sql import measured
 from crosstally.errors import CrosstallyError
-from crosstally.request import Request
 from crosstally.scores.backend import Ranking, Steps
-from crosstally.scores.local import LocalScores
 from crosstally.scores.queries import ScoreQueries
 from crosstally.scores.task import SCORED, Bins, Survey, Task
 from crosstally.scores.terms import RowTerm
@@ -48,9 +46,8 @@ class DatabaseScores:
     def steps(self, task: Task) -> tuple[Survey, Steps]:
         """A curve has a point for each distinct score, so those do travel."""
         frame = self._fetch(task, ScoreQueries.steps).rename({"rows": "counts"})
-        roles = {role: role for role in frame.columns}
-        request = Request(roles, {**roles, **task.request.names}, task.request.options)
-        return LocalScores(PolarsFrame(frame)).steps(replace(task, request=request))
+        request = replace(task.request.by_role(frame.columns), names={"counts": "rows", **task.request.names})
+        return PolarsFrame(frame).scores().steps(replace(task, request=request))
 
     def _fetch(self, task: Task, query: Callable[[ScoreQueries], Node]) -> pl.DataFrame:
         if task.request.options.ignore_case:

@@ -63,7 +63,7 @@ def overview(backend: Backend, task: Task) -> tuple[Survey, pl.DataFrame]:
     if survey.has_probabilities():
         summed = backend.sums(task, {"log_loss": terms.log_loss, "brier": terms.squared_error})
         losses = {name: mean(summed, name, scale=0.5 if name == "brier" and width < 3 else 1).values for name in losses}
-    support = survey.support.astype(survey.amount.dtype)
+    support = survey.support.astype(survey.count.dtype)
     leading, total = [], support.sum(1, keepdims=True)
     if width > 1:
         averages = ("macro", "weighted")
@@ -104,7 +104,7 @@ def averaged(survey: Survey, values: Array, average: str | None) -> Figures:
 def mean(survey: Survey, column: str, *, normalize: bool = True, scale: float = 1.0) -> Figures:
     """Rows with no score add nothing, and still count."""
     total = scale * survey.sums(survey.values(column))
-    return Figures(survey, quotient(total, survey.sums(survey.amount), np.nan) if normalize else total)
+    return Figures(survey, quotient(total, survey.sums(survey.count), np.nan) if normalize else total)
 
 
 def loss(backend: Backend, task: Task, term: terms.RowTerm, *, normalize: bool = True, scale: float = 1.0) -> Figures:

@@ -12,10 +12,11 @@ import numpy as np
 import polars as pl
 
 from crosstally import codes, dtypes, labels, limits, spelling
-from crosstally.aggregate.matrix import no_rows, no_weight
 from crosstally.cells import Cells
-from crosstally.codes import Array, encode, encode_rows
+from crosstally.codes import Array, encode
+from crosstally.column import Spelling
 from crosstally.errors import CrosstallyError, listing, plural
+from crosstally.grouping import Grouped, settle
 from crosstally.positive import positive_class, require_plain_one
 from crosstally.request import Request
 
@@ -57,7 +58,10 @@ class Task:
             {role: value for role, value in of.items() if role not in dropped} | {"score": of[request.scores[place]]}
             for of in (request.columns, request.names)
         )
-        return Task(Request(columns, names, replace(request.options, pos_label=label)), [label])
+        options, groups = replace(request.options, pos_label=label), () if pooled else request.groups
+        return Task(
+            replace(request, columns=columns, names=names, options=options, groups=groups, scores=["score"]), [label]
+        )
 
     def classes_like(self, column: pl.Series, *, spelled: bool = False) -> tuple[pl.Series, pl.Series] | None:
         """The classes and `column` in one type. None if there is none, which `survey` then explains."""
@@ -66,7 +70,7 @@ class Task:
         except CrosstallyError:
             return None
 
-    def codes(self, actual: pl.Series, written: spelling.Spelling | None) -> Array:
+    def codes(self, actual: pl.Series, written: Spelling | None) -> Array:
         """Each label's score column, or `width` if it has none."""
         untyped = written is not None and not written.quoted
         actual = spelling.trimmed(actual) if written else actual
@@ -87,35 +91,24 @@ class Task:
 
     def survey(self, cells: Cells) -> Survey:
         """Check scanned cells, which have `code` among their columns."""
-        request, options = self.request, self.request.options
+        request = self.request
         shown = " or ".join(request.names[role] for role in request.scores[:3])
-        cells = replace(cells, frame=cells.frame.with_row_index("cell"), names={**cells.names, SCORED: shown})
-        cells = labels.finished(cells, request)
-        cells = labels.settled(cells, replace(options, labels=[*options.listed, *self.classes]))
-        scanned = cells.frame.height
-        every_group = cells.frame.select(request.groups).unique() if request.groups else None
-        cells, left_out = labels.without_missing(cells, options.missing, ["actual", SCORED])
-        frame = cells.frame
+        cells = labels.finished(replace(cells, names={**cells.names, SCORED: shown}), request)
+        settled = settle(cells, request.options, also_required=[SCORED], named=self.classes)
+        frame, classes = settled.cells.frame, settled.classes
         if frame[SCORED].has_nulls() and not self.counts_misses:
             raise CrosstallyError(
                 f"{shown!r} is missing in {plural(int(frame['rows'].filter(frame[SCORED].is_null()).sum()), 'row')}, "
                 "and this metric has no way to count a missing score as wrong. Use missing='drop'."
             )
-        amount = frame["weight" if cells.weighted else "rows"].to_numpy()
-        if not request.by and not self.may_be_empty and not amount.any():
-            raise no_weight() if len(amount) else no_rows(left_out)
-        classes, place = encode(frame["actual"])
+        if not request.by and not self.may_be_empty:
+            settled.grouped.require_rows()
         code = frame["code"].to_numpy()
-        if cells.spelled and classes.dtype == pl.String:
-            spelling.check_case(classes, options.listed)
         if len(classes) and self.width == 1:
             self._check_one_column(classes, not code.all(), cells.spelled)
         elif len(classes):
-            self._check_columns(classes[np.unique(place[code == self.width])], code)
-        keys, group = encode_rows([frame[role] for role in request.groups], frame.height)
-        if cells.weighted:
-            limits.check_weights(np.bincount(group, amount))
-        return Survey(self, frame, keys, group, code, amount, left_out, every_group, scanned)
+            self._check_columns(classes[np.unique(settled.codes[0][code == self.width])], code)
+        return Survey(**vars(settled.grouped), task=self, frame=frame, code=code, scanned_cells=cells.frame.height)
 
     def _check_one_column(self, classes: pl.Series, has_positives: bool, spelled: bool) -> None:
         name = repr(self.request.names["score"])
@@ -154,25 +147,13 @@ class Scanned:
 
 
 @dataclass(frozen=True)
-class Survey:
-    """The cells that count, with an entry for each in every array."""
+class Survey(Grouped):
+    """The cells of scores that count."""
 
     task: Task
     frame: pl.DataFrame
-    keys: list[pl.Series]
-    group: Array
-    code: Array
-    amount: Array
-    left_out: int
-    every_group: pl.DataFrame | None  # those whose rows were all left out too
+    code: Array  # for each cell, its class's score column
     scanned_cells: int
-
-    @property
-    def groups(self) -> int:
-        return len(self.keys[0]) if self.keys else min(1, len(self.group))
-
-    def key_columns(self, groups: Array) -> list[pl.Series]:
-        return [key[groups].alias(name) for key, name in zip(self.keys, self.task.request.by, strict=True)]
 
     def keyed(self, groups: Array, columns: Mapping[str, Array]) -> pl.DataFrame:
         """A table of `columns`, after the keys of each row's group."""
@@ -212,7 +193,7 @@ class Survey:
     @cached_property
     def support(self) -> Array:
         """By group and code."""
-        return self.sums(self.amount, (self.code, self.task.width + 1))
+        return self.sums(self.count, (self.code, self.task.width + 1))
 
     def score_range(self) -> tuple[float, float]:
         low, high = self.frame["low"].cast(pl.Float64).min(), self.frame["high"].cast(pl.Float64).max()

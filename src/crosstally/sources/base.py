@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
 from crosstally.cells import Cells
-from crosstally.engines.batches import Counter, Part
+from crosstally.column import PartSets
+from crosstally.engines import counting
 from crosstally.errors import CrosstallyError, unknown
 from crosstally.options import Layout, Output
 from crosstally.request import Request
+from crosstally.scores.backend import Backend
+from crosstally.scores.local import LocalScores
 
 
 class Source(ABC):
@@ -23,16 +26,25 @@ class Source(ABC):
     def count(self, request: Request) -> Cells:
         """Scan the rows once. The label rules have not met these cells yet."""
 
+    @abstractmethod
+    def scores(self) -> Backend:
+        """What sums and ranks the rows' scores."""
+
 
 class LocalSource(Source):
     """Rows that this process reads."""
 
+    fits_in_memory = False
+
     @abstractmethod
-    def parts(self, request: Request) -> Iterable[Part]:
+    def part_sets(self, request: Request) -> PartSets:
         """The requested columns alone, in at least one batch."""
 
     def count(self, request: Request) -> Cells:
-        return Counter(request).count(self.parts(request))
+        return counting.count(self.part_sets(request), request)
+
+    def scores(self) -> Backend:
+        return LocalScores(self.part_sets, self.fits_in_memory)
 
 
 class SqlResults(Source):

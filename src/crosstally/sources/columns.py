@@ -15,7 +15,7 @@ import polars as pl
 
 from crosstally import dtypes
 from crosstally.codes import Array
-from crosstally.engines.batches import Column
+from crosstally.column import Column
 from crosstally.engines.sparse import recoded
 from crosstally.errors import CrosstallyError
 from crosstally.sources.foreign import is_instance

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from crosstally.engines.batches import Batch, Part
+from crosstally.column import PartSets, slices
 from crosstally.errors import CrosstallyError
 from crosstally.request import Request
 from crosstally.sources.base import LocalSource, position
@@ -24,6 +24,8 @@ def is_name(column: object) -> bool:
 class Arrays(LocalSource):
     """Vectors that pair by position. Subclasses find some of them in a frame."""
 
+    fits_in_memory = True
+
     def lookup(self, column: Any) -> Any:
         if is_name(column) or isinstance(column, pl.Expr):
             shown = repr(column) if is_name(column) else "An expression"
@@ -33,7 +35,7 @@ class Arrays(LocalSource):
             )
         return column
 
-    def parts(self, request: Request) -> Iterable[Part]:
+    def part_sets(self, request: Request) -> PartSets:
         vectors = request.columns.items()
         batch = {role: to_column(self.lookup(vector), repr(request.names[role])) for role, vector in vectors}
         rows = len(batch["actual"].values)
@@ -43,11 +45,7 @@ class Arrays(LocalSource):
                     f"{request.names['actual']!r} has {rows:,} values but {request.names[role]!r} has "
                     f"{len(column.values):,}. They pair by position, so their lengths must be equal."
                 )
-        return [[batch]] if rows <= _PART_ROWS else ([_cut(batch, at)] for at in range(0, rows, _PART_ROWS))
-
-
-def _cut(batch: Batch, start: int) -> Batch:
-    return {role: column.slice(start, _PART_ROWS) for role, column in batch.items()}
+        return [[[batch]] if rows <= _PART_ROWS else ([part] for part in slices(batch, _PART_ROWS))]
 
 
 class NamedColumns(Arrays):

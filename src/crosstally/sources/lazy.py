@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import polars as pl
 
 from crosstally import limits
-from crosstally.cells import Cells, checked_measures
+from crosstally.cells import Cells
+from crosstally.column import Column, PartSets
 from crosstally.engines import polars
-from crosstally.engines.batches import Column, Part
 from crosstally.request import Request
 from crosstally.sources.base import LocalSource, position
 from crosstally.sources.columns import to_column
@@ -22,24 +20,23 @@ class PolarsLazy(LocalSource):
     def __init__(self, frame: pl.LazyFrame) -> None:
         self._frame = frame
 
-    def parts(self, request: Request) -> Iterable[Part]:
-        return ([_batch(frame, request)] for frame in stream(self._selected(request)))
+    def part_sets(self, request: Request) -> PartSets:
+        return [([_batch(frame, request)] for frame in stream(self._selected(request)))]
 
     def count(self, request: Request) -> Cells:
         """Plain text gains nothing from leaving the plan, so there the group-by becomes the plan's last step."""
         plan = self._selected(request)
         schema = plan.collect_schema()
-        plain = all(not schema[role].is_nested() for role in request.keys)
-        plain &= all(schema[role].is_numeric() for role in request.numbers) and not request.scores
+        plain = not request.numbers and all(not schema[role].is_nested() for role in request.keys)
         if plain and pl.String in schema.values() and request.options.engine != "duckdb":
             try:
-                frame = polars.count(plan.cast({"weight": pl.Float64} if "weight" in schema else {}), request)
+                frame = polars.count(plan, request)
             except pl.exceptions.ComputeError as error:
                 if "maximum length" not in str(error):  # past 2**32 rows, only batches will do
                     raise
             else:
                 limits.check_cells(frame.height)
-                return Cells(checked_measures(frame, request.names), request.names)
+                return Cells(frame, request.names)
         return super().count(request)
 
     def emptied(self, request: Request) -> LocalSource:
@@ -58,8 +55,8 @@ class _ByRole(LocalSource):
     def __init__(self, frame: pl.DataFrame) -> None:
         self._frame = frame
 
-    def parts(self, request: Request) -> Iterable[Part]:
-        return [[_batch(self._frame, request)]]
+    def part_sets(self, request: Request) -> PartSets:
+        return [[[_batch(self._frame, request)]]]
 
 
 def _batch(frame: pl.DataFrame, request: Request) -> dict[str, Column]:

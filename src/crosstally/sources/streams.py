@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from crosstally.engines.batches import BATCH_ROWS, Column, Part
+from crosstally.column import BATCH_ROWS, Column, PartSets
 from crosstally.request import Request
 from crosstally.sources.base import LocalSource, position
 from crosstally.sources.columns import from_arrow
@@ -36,13 +36,13 @@ class ArrowStream(LocalSource):
     def __init__(self, stream: Any) -> None:
         self._stream = stream
 
-    def parts(self, request: Request) -> Iterable[Part]:
+    def part_sets(self, request: Request) -> PartSets:
         import pyarrow as pa
 
         reader = pa.RecordBatchReader.from_stream(self._stream)
         names = reader.schema.names
         columns = {role: names[position(name, names)] for role, name in request.column_names("a stream").items()}
-        return ([batch] for batch in arrow_batches(reader, reader.schema, columns, keep_order=True))
+        return [([batch] for batch in arrow_batches(reader, reader.schema, columns, keep_order=True))]
 
 
 def arrow_batches(

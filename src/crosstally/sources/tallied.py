@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from crosstally.cells import Cells
+from crosstally.errors import CrosstallyError
 from crosstally.request import Request
+from crosstally.scores.backend import Backend
 from crosstally.sources.base import Source
 
 
@@ -13,3 +15,6 @@ class Tallied(Source):
 
     def count(self, request: Request) -> Cells:
         return self._cells
+
+    def scores(self) -> Backend:
+        raise CrosstallyError("A tally holds no scores. Pass the table and its score columns.")

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from crosstally.aggregate.classes import UNORDERED_MESSAGE
-from crosstally.aggregate.matrix import no_rows
-from crosstally.metrics import ORDINAL_TERMS, OUTCOMES, ROUNDING, Counts, Metric
+from crosstally.grouping import no_rows
+from crosstally.metrics import COMPLETENESS_TERMS, ROUNDING, TERMS, Counts, Metric
 from crosstally.options import Layout
 from crosstally.sqlgen import nodes
 from crosstally.sqlgen.cells import fan_out
@@ -49,6 +49,7 @@ class ReportQuery:
         self.rules, self.layout, self.stages = rules, layout, rules.stages
         self.listed = [rules.positive("average='binary'")] if layout.binary else rules.listed
         self.ordinal = any(metric.ordinal for metric in layout.metrics)
+        self.of_group = COMPLETENESS_TERMS if any(metric.completeness for metric in layout.metrics) else ()
         self.zero_division = rules.options.zero_division
 
     @property
@@ -57,7 +58,7 @@ class ReportQuery:
 
     def build(self, *, require_rows: bool = False) -> Node:
         """With `require_rows`, an ungrouped report of nothing fails, as it does in Python."""
-        self.rules.add_stages(self.order_problems())
+        self.rules.add_stages(self.order_problems(), completeness=bool(self.of_group))
         self._sides()
         self._classes()
         self._outcomes()
@@ -96,7 +97,7 @@ class ReportQuery:
         side, sides = col("side", "k"), [_ACTUAL, _PREDICTED]
         listed = list(enumerate(self.listed, _FIRST_LISTED))
         labels = [(_ACTUAL, col("actual")), (_PREDICTED, col("predicted")), *((n, literal(v)) for n, v in listed)]
-        columns = {name: col(name) for name in ("actual", "predicted", "n")}
+        columns = {name: col(name) for name in ("actual", "predicted", "n", *self.of_group)}
         columns |= {"side": side, "label": case(*((side.eq(number), label) for number, label in labels))}
         if not listed:
             fan_out(self.stages, self.rules.keys | columns, nodes.constant_rows(["side"], [[n] for n in sides]))
@@ -115,6 +116,7 @@ class ReportQuery:
             "fp": total(case((hit, 0), (side.eq(_PREDICTED), col("n")), otherwise=0)),
             "fn": total(case((hit, 0), (side.eq(_ACTUAL), col("n")), otherwise=0)),
         }
+        sums |= {name: exp.Max(this=col(name)) for name in self.of_group}
         if self.listed:
             sums["listed"] = exp.Max(this=place)
         if self.rules.options.labels == "actual" or self.layout.binary:
@@ -167,7 +169,7 @@ class ReportQuery:
         self.stages.extend("report", {}, self.rules.passes(exp.true()))
 
     def _counts(self, algebra: SqlAlgebra) -> Counts:
-        terms = {name: col(name) for name in (*OUTCOMES, *ORDINAL_TERMS)}
+        terms = {name: col(name) for name in TERMS}
         return Counts(algebra, **terms | {"rank": nodes.double(col("place"))})
 
     def _scores(self) -> None:

@@ -8,10 +8,11 @@ from typing import Any
 import polars as pl
 from sqlglot import exp
 
-from crosstally import dtypes, labels, spelling
-from crosstally.aggregate.matrix import no_weight
+from crosstally import dtypes, labels, limits, spelling
 from crosstally.cells import INVALID, invalid_measures_message
 from crosstally.errors import CrosstallyError
+from crosstally.grouping import no_weight
+from crosstally.metrics import COMPLETENESS_TERMS
 from crosstally.options import Spelled
 from crosstally.positive import positive_class
 from crosstally.request import check_key_names
@@ -62,7 +63,7 @@ class CheckedCells:
             return positive_class(self.sample, self.options.pos_label, purpose)[0]
         return 1 if self.options.pos_label is None else self.values([self.options.pos_label], "pos_label")[0]
 
-    def add_stages(self, more_problems: Sequence[Problem] = ()) -> None:
+    def add_stages(self, more_problems: Sequence[Problem] = (), *, completeness: bool = False) -> None:
         self.stages.add("cells", cells := self.scan.cells())
         measures = {name: col(name) for name in cells.named_selects if name not in self.request.keys}
         cleaned = {role: self._nan_as_null(role) for role in ("actual", "predicted")}
@@ -77,6 +78,13 @@ class CheckedCells:
             predicted = self._thresholded_class(problems)
         amount = col("weight") if "weight" in measures else nodes.double(col(ROWS))
         columns = {"actual": self._in_common_type("actual"), "predicted": predicted, "n": amount}
+        if completeness:
+            labelled = not_null(col("actual"))
+            rows = (is_null(col("actual")), labelled, labelled.and_(not_null(col("predicted"))))
+            amounts = (total(case((which, amount.copy()), otherwise=0)) for which in rows)
+            sums = (nodes.over_whole(each, list(self.keys.values()), col(ROWS)) for each in amounts)
+            self.stages.extend("complete", dict(zip(COMPLETENESS_TERMS, sums, strict=True)))
+            columns |= {name: col(name) for name in COMPLETENESS_TERMS}
         self.guarded("kept", self.keys | columns, problems, self.kept())
 
     def guarded(self, stage: str, columns: dict[str, Node], problems: Sequence[Problem], kept: Node) -> None:
@@ -120,8 +128,12 @@ class CheckedCells:
                 has_fraction = has_fraction.and_(exp.Not(this=col(role).isin(*fractions)))
             problems.append((self._if_float(role, has_fraction), message(labels.scores_message(names[role]))))
         problems += self.missing_problems() + self._name_problems()
-        if "weight" in self.request.columns and not self.request.by:
-            problems.append((over(total(case((self.kept(), col("weight"))))).eq(0), message(str(no_weight()))))
+        if "weight" in self.request.columns:
+            weight = over(total(case((self.kept(), col("weight")))), list(self.keys.values()))
+            is_tiny = (weight > 0).and_(weight < literal(limits.LIGHTEST))
+            problems.append((is_tiny.or_(weight > literal(limits.HEAVIEST)), message(limits.WEIGHTS_MESSAGE)))
+            if not self.request.by:
+                problems.append((weight.eq(0), message(str(no_weight()))))
         return problems
 
     def _name_problems(self) -> list[Problem]:

@@ -16,6 +16,7 @@ from crosstally.cells import Cells, not_numbers_message
 from crosstally.engines import sql
 from crosstally.errors import CrosstallyError, DatabaseError
 from crosstally.request import Request
+from crosstally.scores.backend import Backend
 from crosstally.sources.base import Source, position
 from crosstally.sqlgen import nodes
 from crosstally.sqlgen.cells import Scan
@@ -133,6 +134,11 @@ class Database(Source):
     def count(self, request: Request) -> Cells:
         with self.scanning(request) as (session, scan):
             return sql.count(scan, session.fetch)
+
+    def scores(self) -> Backend:
+        from crosstally.scores.database import DatabaseScores
+
+        return DatabaseScores(self)
 
 
 @contextmanager

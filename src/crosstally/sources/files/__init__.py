@@ -10,10 +10,8 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from crosstally.cells import Cells
-from crosstally.engines.batches import Counter, Part
+from crosstally.column import Part, PartSets
 from crosstally.errors import CrosstallyError
-from crosstally.merging import added
 from crosstally.parallel import workers
 from crosstally.request import Request
 from crosstally.sources.base import LocalSource
@@ -29,15 +27,7 @@ class Files(LocalSource):
     def __init__(self, sources: Iterable[PathLike]) -> None:
         self._files = find_files(sources)
 
-    def count(self, request: Request) -> Cells:
-        counted = [Counter(request).count(parts) for parts in self.part_sets(request)]
-        return counted[0] if len(counted) == 1 else added(counted)
-
-    def parts(self, request: Request) -> Iterable[Part]:
-        return chain.from_iterable(self.part_sets(request))
-
-    def part_sets(self, request: Request) -> Iterable[Iterable[Part]]:
-        """Each format's parts. They are counted apart, so that text is typed before it meets another's labels."""
+    def part_sets(self, request: Request) -> PartSets:
         formats: dict[str, list[File]] = {}
         for file in self._files:
             formats.setdefault(_format(file), []).append(file)

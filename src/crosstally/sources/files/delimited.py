@@ -13,13 +13,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from crosstally.engines.batches import FEW_ROWS, Batch, Column, Part
+from crosstally.column import FEW_ROWS, Batch, Column, Part, Spelling
 from crosstally.errors import CrosstallyError
 from crosstally.sources.files.csv_text import blocks, strict_blocks, utf8_stream
 from crosstally.sources.files.header import HEAD_BYTES, Header, encoding_error, find_header
 from crosstally.sources.files.open_file import OpenFile
 from crosstally.sources.streams import at_least_one
-from crosstally.spelling import Spelling
 
 _ASCII = pl.Series(list(map(chr, range(128))))
 _EMPTY_FIELDS = [" " * spaces for spaces in range(4)]

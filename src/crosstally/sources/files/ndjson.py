@@ -11,10 +11,9 @@ from contextlib import contextmanager
 
 import polars as pl
 
-from crosstally.engines.batches import BATCH_ROWS, Batch, Column, Part
+from crosstally.column import BATCH_ROWS, Batch, Column, Part, Spelling
 from crosstally.errors import CrosstallyError
 from crosstally.sources.files.open_file import OpenFile
-from crosstally.spelling import Spelling
 
 _HEAD_LINES = 1000
 _BLOCK_BYTES = 1 << 22

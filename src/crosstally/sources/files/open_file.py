@@ -8,12 +8,11 @@ from typing import Any
 
 import polars as pl
 
-from crosstally.engines.batches import Column
+from crosstally.column import Column, Spelling
 from crosstally.errors import CrosstallyError
 from crosstally.request import Request
 from crosstally.sources.base import position
 from crosstally.sources.files.paths import File
-from crosstally.spelling import Spelling
 
 _COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f": "zstd"}
 

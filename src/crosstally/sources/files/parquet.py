@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crosstally import dtypes, tallyfile
-from crosstally.engines.batches import BATCH_ROWS, Column, Part
+from crosstally.column import BATCH_ROWS, Column, Part
 from crosstally.errors import CrosstallyError
 from crosstally.request import Request
 from crosstally.sources.columns import to_column

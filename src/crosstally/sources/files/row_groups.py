@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from crosstally.codes import Array
+from crosstally.column import BATCH_ROWS, Part
 from crosstally.engines import coded
-from crosstally.engines.batches import BATCH_ROWS, Part
 from crosstally.parallel import workers
 from crosstally.sources.files.open_file import OpenFile
 from crosstally.sources.streams import arrow_batches, arrow_columns, by_role, gathered

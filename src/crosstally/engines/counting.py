@@ -1,0 +1,68 @@
+"""Count local labels, on the engine that suits each batch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from crosstally import labels, limits
+from crosstally.cells import Cells
+from crosstally.codes import encode
+from crosstally.column import FEW_ROWS, Batch, Column, PartSets
+from crosstally.engines import coded, polars
+from crosstally.engines.loop import reduced
+from crosstally.request import Request
+
+_SAMPLE = 2048
+
+
+def count(part_sets: PartSets, request: Request) -> Cells:
+    return reduced(part_sets, request, partial(_count_batch, request=request))
+
+
+def distinct(column: Column) -> pl.Series:
+    """The values that occur and are not missing."""
+    values = column.values
+    if len(values) > FEW_ROWS:
+        cells = coded.count([values.alias("value")], {}, squares=False)
+        values = values.unique() if cells is None else cells["value"]
+    values, _ = encode(column.decode(values))
+    return values.drop_nans() if values.dtype.is_float() else values
+
+
+def _count_batch(batch: Batch, request: Request) -> pl.DataFrame:
+    columns = {role: column.values.alias(role) for role, column in batch.items()}
+    for role in request.scores:
+        threshold = batch[role].in_own_precision([request.options.threshold], columns[role])
+        columns[role] = columns[role].fill_nan(None) >= pl.Series(threshold)
+    cells = _group([columns.pop(role) for role in request.keys], columns, request)
+    # A count of zero says that the combination does not occur.
+    return cells.filter(cells["rows"] > 0) if "counts" in batch else cells
+
+
+def _group(keys: list[pl.Series], amounts: Mapping[str, pl.Series], request: Request) -> pl.DataFrame:
+    engine = request.options.engine
+    if engine is None and len(keys[0]) <= FEW_ROWS and not amounts:
+        return pl.DataFrame([*keys, pl.Series("rows", np.ones(len(keys[0]), np.int64))])
+    if engine is None and (cells := coded.count(keys, amounts, request.squares)) is not None:
+        return cells
+    rows = pl.DataFrame([*keys, *amounts.values()])
+    if rows.height > 100 * _SAMPLE:
+        _refuse_early(rows, request)
+    if engine == "duckdb":
+        from crosstally.engines import duckdb
+
+        return duckdb.count(rows, request)
+    return polars.count(rows, request)
+
+
+def _refuse_early(rows: pl.DataFrame, request: Request) -> None:
+    """Scores or ids given as labels would make a cell of every row, so look at a sample first."""
+    places = np.arange(0, rows.height, rows.height // _SAMPLE)
+    sample = pl.DataFrame([rows.get_column(role)[places] for role in request.labels])
+    labels.refuse_scores(Cells(sample, request.names, spelled=True), request)
+    if any(column.n_unique() > 0.99 * sample.height for column in sample):
+        limits.check_classes_of(rows.head(2 * limits.MAX_CLASSES), request.labels)
