@@ -26,7 +26,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from crosstally.api.keywords import Baseline, Keys, Values
-from crosstally.options import Average, Engine, IfExists, Missing, Output
+from crosstally.model.options import Average, Engine, IfExists, Missing, Output
 """
 ARRAY = "NDArray[Any]"
 WHOLE = {"by": "None = None", "output": "None = None"}

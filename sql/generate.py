@@ -13,9 +13,9 @@ import jinja2
 from sqlglot import exp
 
 from crosstally.errors import CrosstallyError
-from crosstally.metrics import AVERAGES, METRICS, Metric
-from crosstally.options import Layout, Options
-from crosstally.request import Request
+from crosstally.formulas.counts import AVERAGES, METRICS, Metric
+from crosstally.model.options import Layout, Options
+from crosstally.model.request import Request
 from crosstally.sqlgen import nodes, periods
 from crosstally.sqlgen.cells import Scan
 from crosstally.sqlgen.dialects import DIALECTS, Dialect

@@ -22,7 +22,7 @@ from helpers import close, same_table
 from markdown_it import MarkdownIt
 
 import crosstally as ct
-from crosstally.targets import Gate
+from crosstally.model.figures import Gate
 
 DIGITS = ROOT / "examples" / "digits.csv"
 SUBCOMMANDS = ["report", "matrix", "tally", "merge", "compare", "scores", "sql"]

@@ -13,8 +13,9 @@ import pytest
 from helpers import close, spied
 
 import crosstally as ct
-from crosstally import cells
-from crosstally.engines import axes, coded, counting, polars, sparse
+from crosstally.engines import coded, counting, polars
+from crosstally.engines.coded import axes, sparse
+from crosstally.model import cells
 
 SHRUNK = {
     counting: {"FEW_ROWS": 0},
@@ -159,7 +160,7 @@ for _ in range(2):
 
 
 def test_too_many_cells_are_refused_before_they_are_merged(monkeypatch):
-    monkeypatch.setattr("crosstally.limits.MAX_CELLS", 500_000)
+    monkeypatch.setattr("crosstally.util.limits.MAX_CELLS", 500_000)
     estimates = spied(monkeypatch, cells, "_at_least_distinct")
     monkeypatch.setattr("crosstally.sources.frames._PART_ROWS", 100_000)
     zeros = np.zeros(1_000_000, np.int8)

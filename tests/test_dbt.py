@@ -19,7 +19,7 @@ from test_periods_sql import DATABASES, ODD, ROWS, ZONES, expected
 from warehouses import needs_servers
 
 import crosstally as ct
-from crosstally.metrics import AVERAGES, METRICS
+from crosstally.formulas.counts import AVERAGES, METRICS
 from crosstally.sqlgen.periods import UNITS
 
 # Each day but the first has nothing to score under some option, or a figure that is no number.

@@ -14,7 +14,7 @@ import pytest
 from conftest import ROOT
 
 import crosstally as ct
-from crosstally.metrics import METRICS
+from crosstally.formulas.counts import METRICS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE

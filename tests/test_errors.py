@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import crosstally as ct
-from crosstally import limits
+from crosstally.util import limits
 
 FRAME = pl.DataFrame({"y": [0, 1, 2], "yhat": [0, 1, 1], "label": "a", "score": [0.1, 0.5, 0.9]})
 

@@ -13,8 +13,8 @@ import pytest
 from helpers import close, messy, same_table
 
 import crosstally as ct
-from crosstally import progress
 from crosstally.sources.files import csv_text, delimited, ndjson, parquet, row_groups
+from crosstally.util import progress
 
 CLEAN = "id,y,yhat,note\n1,1,1,a\n2,0,1,b\n3,0,0,c\n4,1,1,d\n"
 CELLS = [(0, 0, 1), (0, 1, 1), (1, 1, 2)]
@@ -432,7 +432,7 @@ def test_a_link_to_nothing(tmp_path, saved):
 
 @pytest.fixture
 def in_small_parts(monkeypatch):
-    monkeypatch.setattr("crosstally.parallel._MAX_WORKERS", 1)
+    monkeypatch.setattr("crosstally.util.parallel._MAX_WORKERS", 1)
     monkeypatch.setattr("crosstally.sources.streams.BATCH_ROWS", 100)
     monkeypatch.setattr(csv_text, "BLOCK_BYTES", 500)
     monkeypatch.setattr(ndjson, "_BLOCK_BYTES", 500)

@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn import metrics as sk
 
 import crosstally as ct
-from crosstally.metrics import AVERAGES, METRICS
+from crosstally.formulas.counts import AVERAGES, METRICS
 
 RATES = [name for name, metric in METRICS.items() if metric.has_interval]
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import crosstally as ct
-from crosstally.metrics import AVERAGES, METRICS
+from crosstally.formulas.counts import AVERAGES, METRICS
 
 
 def everything(*source, **options):

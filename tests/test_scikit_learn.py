@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
 import crosstally as ct
-from crosstally.metrics import METRICS
+from crosstally.formulas.counts import METRICS
 
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")
 

@@ -17,8 +17,8 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 import crosstally as ct
-from crosstally.metrics import METRICS
-from crosstally.scores import local, spill
+from crosstally.engines.ranking import local, spill
+from crosstally.formulas.counts import METRICS
 from crosstally.sqlgen.dialects import DIALECTS
 
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")

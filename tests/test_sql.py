@@ -13,7 +13,7 @@ from helpers import close, messy, same_table
 from warehouses import fresh_name
 
 import crosstally as ct
-from crosstally.metrics import AVERAGES, METRICS
+from crosstally.formulas.counts import AVERAGES, METRICS
 from crosstally.sqlgen.dialects import DIALECTS
 
 UNORDERED = [name for name, metric in METRICS.items() if not metric.ordinal]

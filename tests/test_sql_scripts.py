@@ -11,7 +11,7 @@ from helpers import close, messy, same_table
 from sklearn.metrics import precision_score
 
 import crosstally as ct
-from crosstally.metrics import AVERAGES, METRICS
+from crosstally.formulas.counts import AVERAGES, METRICS
 
 
 def test_generated_files_are_fresh():

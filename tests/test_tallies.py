@@ -14,8 +14,8 @@ import pytest
 from helpers import close, messy, same_table
 
 import crosstally as ct
-from crosstally.atomic import locked
-from crosstally.positive import threshold_notes
+from crosstally.labels.positive import threshold_notes
+from crosstally.util.atomic import locked
 
 # Saved by version 0.2.0, which wrote no ids.
 RELEASED = Path(__file__).parent / "data"

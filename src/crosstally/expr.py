@@ -17,11 +17,11 @@ from typing import Any, Protocol, TypeAlias
 import polars as pl
 import polars.selectors as cs
 
-from crosstally.aggregate.expressions import PolarsAlgebra
 from crosstally.api.parameters import documented
+from crosstally.derive.expressions import PolarsAlgebra
 from crosstally.errors import CrosstallyError
-from crosstally.metrics import METRICS, Counts, Metric
-from crosstally.options import Average, Layout, Options
+from crosstally.formulas.counts import METRICS, Counts, Metric
+from crosstally.model.options import Average, Layout, Options
 
 __all__ = ["accuracy", "f1", "precision", "recall"]
 

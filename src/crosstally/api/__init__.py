@@ -18,7 +18,7 @@ from crosstally.api.label_metrics import (
     recall_score,
     specificity_score,
 )
-from crosstally.api.score_metrics import (
+from crosstally.api.scores.metrics import (
     average_precision_score,
     brier_score_loss,
     log_loss,
@@ -27,6 +27,7 @@ from crosstally.api.score_metrics import (
     roc_curve,
     top_k_accuracy_score,
 )
+from crosstally.api.scores.thresholds import best_threshold, calibration_table, threshold_table
 from crosstally.api.tables import (
     check,
     classification_report,
@@ -36,10 +37,9 @@ from crosstally.api.tables import (
     tally,
     top_confusions,
 )
-from crosstally.api.thresholds import best_threshold, calibration_table, threshold_table
+from crosstally.api.tallies import Tally
 from crosstally.api.verdict import Verdict
 from crosstally.api.warehouse import counts_sql, query, report_sql, table, write_report
-from crosstally.counts import Tally
 from crosstally.errors import CrosstallyError, DatabaseError, MissingFileError, NoRowsError
 
 __all__ = [

@@ -8,13 +8,15 @@ from typing import Any, Literal
 
 import polars as pl
 
-from crosstally import labels, positive, results
-from crosstally.aggregate.matrix import Matrix
-from crosstally.cells import Cells
-from crosstally.counts import Tally
+from crosstally import labels
+from crosstally.api import results
+from crosstally.api.tallies import Tally
+from crosstally.derive.matrix import Matrix
 from crosstally.errors import CrosstallyError
-from crosstally.options import Options
-from crosstally.request import MODEL, Named, Request, by_roles, check_key_names
+from crosstally.labels import positive
+from crosstally.model.cells import Cells
+from crosstally.model.options import Options
+from crosstally.model.request import MODEL, Named, Request, by_roles, check_key_names
 from crosstally.sources import as_paths, is_paths, source_of
 from crosstally.sources.base import Source, SqlResults
 from crosstally.sources.columns import is_frame, split_columns

@@ -15,10 +15,10 @@ from crosstally.api.keywords import (
     Table,
     Values,
 )
-from crosstally.counts import Tally
+from crosstally.api.tallies import Tally
 from crosstally.errors import CrosstallyError
 from crosstally.inference import paired
-from crosstally.targets import Target
+from crosstally.model.figures import Target
 
 
 @call_forms

@@ -8,18 +8,18 @@ from typing import Any
 
 import polars as pl
 
-from crosstally.aggregate.matrix import Matrix
-from crosstally.aggregate.tables import baseless
 from crosstally.api.call import Call, loaded_tally
+from crosstally.api.tallies import Tally
 from crosstally.api.verdict import Figures, Verdict
-from crosstally.codes import matches, take
-from crosstally.counts import Tally
+from crosstally.derive.matrix import Matrix
+from crosstally.derive.tables import baseless
 from crosstally.errors import CrosstallyError
+from crosstally.formulas.counts import AVERAGES, OUTCOMES
 from crosstally.inference import intervals
-from crosstally.metrics import AVERAGES, OUTCOMES
-from crosstally.options import Layout, Output
-from crosstally.request import by_roles
-from crosstally.targets import Gate
+from crosstally.model.figures import Gate
+from crosstally.model.options import Layout, Output
+from crosstally.model.request import by_roles
+from crosstally.util.codes import matches, take
 
 
 @dataclass(frozen=True)

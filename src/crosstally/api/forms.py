@@ -11,15 +11,15 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from crosstally import forks
 from crosstally.api import keywords
 from crosstally.api.parameters import documented
-from crosstally.counts import Tally
+from crosstally.api.tallies import Tally
 from crosstally.errors import CrosstallyError, unknown
-from crosstally.options import Options
+from crosstally.model.options import Options
 from crosstally.sources import as_paths, is_paths
 from crosstally.sources.base import Source
 from crosstally.sources.frames import is_name
+from crosstally.util import forks
 
 R = TypeVar("R")
 

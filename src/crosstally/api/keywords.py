@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeAlias, TypedDict
 
 import polars as pl
 
-from crosstally.counts import Tally
-from crosstally.options import Engine, Missing, Output
+from crosstally.api.tallies import Tally
+from crosstally.model.options import Engine, Missing, Output
 
 # A vector, or with a table a column name or a Polars expression.
 Values: TypeAlias = Any

@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Unpack
 
-from crosstally.aggregate import tables
-from crosstally.aggregate.matrix import Matrix
 from crosstally.api.call import NO_TABLE, Call
 from crosstally.api.forms import call_forms
 from crosstally.api.keywords import (
@@ -19,8 +17,10 @@ from crosstally.api.keywords import (
     Scoring,
     Values,
 )
-from crosstally.metrics import METRICS, Metric, counted, fbeta
-from crosstally.options import Average, Layout, check_choice
+from crosstally.derive import tables
+from crosstally.derive.matrix import Matrix
+from crosstally.formulas.counts import METRICS, Metric, counted, fbeta
+from crosstally.model.options import Average, Layout, check_choice
 
 # The averages whose result holds the positive class's own value.
 _OF_POSITIVE = ("binary", None)

@@ -7,18 +7,18 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from crosstally.aggregate import tables
-from crosstally.aggregate.matrix import Matrix
 from crosstally.api.evaluation import Evaluation
-from crosstally.cells import Cells
+from crosstally.derive import tables
+from crosstally.derive.matrix import Matrix
 from crosstally.errors import CrosstallyError, listing
 from crosstally.inference import intervals
-from crosstally.options import Layout, Options
+from crosstally.model.cells import Cells
+from crosstally.model.options import Layout, Options
+from crosstally.model.request import MODEL
 from crosstally.render.document import PAGE_ROWS, Section
 from crosstally.render.grid import Grid, label
 from crosstally.render.matrix import SQUARE_CLASSES, Heat, MatrixDocument
 from crosstally.render.report import Report
-from crosstally.request import MODEL
 
 _HEADLINE = Layout.report(["accuracy", "f1"], ["macro", "weighted"])
 

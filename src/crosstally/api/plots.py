@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 import numpy as np
 
 from crosstally import api
-from crosstally.aggregate import tables
 from crosstally.api.call import Call
 from crosstally.api.forms import call_forms
 from crosstally.api.keywords import (
@@ -16,8 +15,9 @@ from crosstally.api.keywords import (
     Showing,
     Values,
 )
+from crosstally.derive import tables
 from crosstally.errors import needs_extra
-from crosstally.options import check_choice
+from crosstally.model.options import check_choice
 from crosstally.render import lines
 from crosstally.render.grid import MISSING, label
 

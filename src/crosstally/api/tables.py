@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, Unpack
 
-from crosstally import ids, labels, positive, results, tallyfile
-from crosstally.aggregate import tables
-from crosstally.aggregate.matrix import Matrix
+from crosstally import labels
+from crosstally.api import results
 from crosstally.api.call import Call
 from crosstally.api.evaluation import Evaluation
 from crosstally.api.forms import call_forms
@@ -22,12 +21,16 @@ from crosstally.api.keywords import (
     Table,
     Values,
 )
+from crosstally.api.tallies import Tally
 from crosstally.api.verdict import Verdict
-from crosstally.counts import Tally
+from crosstally.derive import tables
+from crosstally.derive.matrix import Matrix
 from crosstally.errors import CrosstallyError
-from crosstally.options import Layout, check_choice, check_count
-from crosstally.request import check_key_names
-from crosstally.targets import Gate, Target
+from crosstally.labels import positive
+from crosstally.model import ids, tallyfile
+from crosstally.model.figures import Gate, Target
+from crosstally.model.options import Layout, check_choice, check_count
+from crosstally.model.request import check_key_names
 
 
 @call_forms

@@ -8,13 +8,13 @@ from typing import Any
 
 import polars as pl
 
-from crosstally import results
-from crosstally.cells import concat
-from crosstally.codes import matches, take
-from crosstally.options import Output
+from crosstally.api import results
+from crosstally.model.cells import concat
+from crosstally.model.figures import Gate, Target
+from crosstally.model.options import Output
+from crosstally.model.request import by_roles, check_key_names
 from crosstally.render.grid import group_titles, label
-from crosstally.request import by_roles, check_key_names
-from crosstally.targets import Gate, Target
+from crosstally.util.codes import matches, take
 
 COLUMNS = ("gate", "label", "value", "bound", "passed")
 _SHOWN_FAILURES = 10

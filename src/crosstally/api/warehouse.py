@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Unpack, get_args
 
-from crosstally.aggregate import tables
 from crosstally.api.call import Call
 from crosstally.api.forms import call_forms
 from crosstally.api.keywords import Keys, Querying
 from crosstally.api.parameters import documented
+from crosstally.derive import tables
 from crosstally.errors import CrosstallyError, DatabaseError, unknown
-from crosstally.options import IfExists, Layout, check_choice, distinct_names
-from crosstally.request import check_key_names
+from crosstally.model.options import IfExists, Layout, check_choice, distinct_names
+from crosstally.model.request import check_key_names
 from crosstally.sources.base import Source
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ import click
 from crosstally import api
 from crosstally.api.call import Call
 from crosstally.errors import CrosstallyError, MissingFileError
-from crosstally.options import Spelled
+from crosstally.model.options import Spelled
 from crosstally.sources.files.paths import expand
 
 Arguments = Mapping[str, Any]

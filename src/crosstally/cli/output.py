@@ -12,14 +12,14 @@ from typing import Any
 
 import click
 
-from crosstally import progress
 from crosstally.api import Verdict
-from crosstally.atomic import write_atomically
 from crosstally.cli.flags import FORMATS
 from crosstally.errors import CrosstallyError
 from crosstally.render import data, text
 from crosstally.render.document import Document, Section
 from crosstally.render.grid import harmless
+from crosstally.util import progress
+from crosstally.util.atomic import write_atomically
 
 GATE_FAILED = 1
 _BY_SUFFIX = {

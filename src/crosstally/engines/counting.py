@@ -8,13 +8,14 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from crosstally import labels, limits
-from crosstally.cells import Cells
-from crosstally.codes import encode
-from crosstally.column import FEW_ROWS, Batch, Column, PartSets
+from crosstally import labels
 from crosstally.engines import coded, polars
 from crosstally.engines.loop import reduced
-from crosstally.request import Request
+from crosstally.model.cells import Cells
+from crosstally.model.column import FEW_ROWS, Batch, Column, PartSets
+from crosstally.model.request import Request
+from crosstally.util import limits
+from crosstally.util.codes import encode
 
 _SAMPLE = 2048
 

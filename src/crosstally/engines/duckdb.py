@@ -9,9 +9,9 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from crosstally.cells import INVALID
-from crosstally.options import Options
-from crosstally.request import Request
+from crosstally.model.cells import INVALID
+from crosstally.model.options import Options
+from crosstally.model.request import Request
 from crosstally.sqlgen.cells import ROWS, Scan
 from crosstally.sqlgen.dialects import DIALECTS
 from crosstally.sqlgen.origin import Origin

@@ -8,13 +8,15 @@ from dataclasses import replace
 
 import polars as pl
 
-from crosstally import labels, limits, progress, spelling
-from crosstally.cells import Cells, concat, merge, with_columns
-from crosstally.column import BATCH_ROWS, Batch, Part, PartSets, Spelling
+from crosstally import labels
 from crosstally.engines.numbers import with_numbers
-from crosstally.merging import added
-from crosstally.parallel import for_each
-from crosstally.request import Request
+from crosstally.labels import spelling
+from crosstally.labels.merging import added
+from crosstally.model.cells import Cells, concat, merge, with_columns
+from crosstally.model.column import BATCH_ROWS, Batch, Part, PartSets, Spelling
+from crosstally.model.request import Request
+from crosstally.util import limits, progress
+from crosstally.util.parallel import for_each
 
 # Turns a batch into cells, whose keys are still in the batch's own codes.
 Reduce = Callable[[Batch], pl.DataFrame]

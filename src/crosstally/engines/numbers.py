@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from crosstally import dtypes, limits, spelling
-from crosstally.cells import invalid_measures_message, not_numbers_message
-from crosstally.column import Batch, Column
 from crosstally.errors import CrosstallyError, plural
-from crosstally.request import Request
+from crosstally.labels import spelling
+from crosstally.model.cells import invalid_measures_message, not_numbers_message
+from crosstally.model.column import Batch, Column
+from crosstally.model.request import Request
+from crosstally.util import dtypes, limits
 
 _INFINITY = np.float64(np.inf).view(np.uint64)
 

@@ -6,7 +6,7 @@ from functools import cache
 
 import polars as pl
 
-from crosstally.request import Request
+from crosstally.model.request import Request
 
 
 def count(rows: pl.DataFrame | pl.LazyFrame, request: Request) -> pl.DataFrame:

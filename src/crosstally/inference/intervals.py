@@ -9,15 +9,15 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from crosstally.aggregate import tables
-from crosstally.aggregate.classes import Slots
-from crosstally.aggregate.expressions import Scorer
-from crosstally.aggregate.matrix import Matrix
-from crosstally.codes import Array, quotient
+from crosstally.derive import tables
+from crosstally.derive.classes import Slots
+from crosstally.derive.expressions import Scorer
+from crosstally.derive.matrix import Matrix
+from crosstally.formulas.counts import METRICS, Metric
 from crosstally.inference.margins import class_margins, group_margins, normal_quantile
 from crosstally.inference.sensitivity import Sensitivity, plain_counts
-from crosstally.metrics import METRICS, Metric
-from crosstally.options import Layout
+from crosstally.model.options import Layout
+from crosstally.util.codes import Array, quotient
 
 
 def report(matrix: Matrix, layout: Layout) -> pl.DataFrame:

@@ -13,10 +13,10 @@ from statistics import NormalDist
 
 import numpy as np
 
-from crosstally.aggregate.classes import Slots
-from crosstally.codes import Array
+from crosstally.derive.classes import Slots
+from crosstally.formulas.counts import Metric
 from crosstally.inference.sensitivity import Sensitivity
-from crosstally.metrics import Metric
+from crosstally.util.codes import Array
 
 
 def normal_quantile(level: float) -> float:

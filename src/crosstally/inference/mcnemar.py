@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import polars as pl
 
-from crosstally.codes import Array
+from crosstally.util.codes import Array
 
 # Twenty times the root of the trials is forty standard deviations, past which a double holds only zero.
 _REACH = 20

@@ -8,15 +8,15 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from crosstally.aggregate.classes import Slots
-from crosstally.aggregate.expressions import Scorer
-from crosstally.aggregate.matrix import Matrix
+from crosstally.derive.classes import Slots
+from crosstally.derive.expressions import Scorer
+from crosstally.derive.matrix import Matrix
 from crosstally.errors import CrosstallyError, listing
+from crosstally.formulas.counts import AVERAGES, find_metric
 from crosstally.inference import mcnemar
 from crosstally.inference.margins import class_margins, group_margins, normal_quantile
 from crosstally.inference.sensitivity import Sensitivity
-from crosstally.metrics import AVERAGES, find_metric
-from crosstally.targets import Target
+from crosstally.model.figures import Target
 
 COLUMNS = ("metric", "a", "b", "delta", "delta_low", "delta_high", "p_value")
 

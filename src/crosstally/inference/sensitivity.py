@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crosstally.aggregate.arrays import ArrayAlgebra
-from crosstally.aggregate.classes import Slots
-from crosstally.codes import Array, quotient, running_sums
-from crosstally.metrics import ORDINAL_TERMS, OUTCOMES, Counts, Metric
+from crosstally.derive.arrays import ArrayAlgebra
+from crosstally.derive.classes import Slots
+from crosstally.formulas.counts import ORDINAL_TERMS, OUTCOMES, Counts, Metric
+from crosstally.util.codes import Array, quotient, running_sums
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import polars as pl
 
-from crosstally import dtypes
+from crosstally.util import dtypes
 
 # A spreadsheet runs a cell that starts like this, unless it is just a number.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"

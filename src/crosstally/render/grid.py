@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from crosstally import dtypes
 from crosstally.errors import CrosstallyError
+from crosstally.util import dtypes
 
 MISSING = "(missing)"
 # Control characters, line separators, and the marks that reverse the direction of text.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from crosstally.codes import Array
 from crosstally.render.grid import group_titles
+from crosstally.util.codes import Array
 
 _STEPS = 500
 

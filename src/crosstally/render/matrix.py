@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from crosstally.codes import Array, encode_rows
 from crosstally.render.document import Document
 from crosstally.render.grid import Grid, label
+from crosstally.util.codes import Array, encode_rows
 
 # Past this many classes a square no longer fits a screen.
 SQUARE_CLASSES = 30

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from crosstally.options import Layout
+from crosstally.model.options import Layout
 from crosstally.render import text
 from crosstally.render.document import Document
 from crosstally.render.grid import group_titles, number

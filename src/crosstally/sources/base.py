@@ -8,14 +8,14 @@ from typing import Any
 
 import polars as pl
 
-from crosstally.cells import Cells
-from crosstally.column import PartSets
+from crosstally.derive.scores.backend import Backend
 from crosstally.engines import counting
+from crosstally.engines.ranking.local import LocalScores
 from crosstally.errors import CrosstallyError, unknown
-from crosstally.options import Layout, Output
-from crosstally.request import Request
-from crosstally.scores.backend import Backend
-from crosstally.scores.local import LocalScores
+from crosstally.model.cells import Cells
+from crosstally.model.column import PartSets
+from crosstally.model.options import Layout, Output
+from crosstally.model.request import Request
 
 
 class Source(ABC):

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from crosstally import dtypes
-from crosstally.codes import Array
-from crosstally.column import Column
-from crosstally.engines.sparse import recoded
+from crosstally.engines.coded.sparse import recoded
 from crosstally.errors import CrosstallyError
+from crosstally.model.column import Column
 from crosstally.sources.foreign import is_instance
+from crosstally.util import dtypes
+from crosstally.util.codes import Array
 
 _WAYS_OUT = (
     "If each row has exactly one class, pass that class. Rows that may have several labels or none are multilabel, "

@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from crosstally.column import PartSets, slices
 from crosstally.errors import CrosstallyError
-from crosstally.request import Request
+from crosstally.model.column import PartSets, slices
+from crosstally.model.request import Request
 from crosstally.sources.base import LocalSource, position
 from crosstally.sources.columns import to_column
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import polars as pl
 
-from crosstally import limits
-from crosstally.cells import Cells
-from crosstally.column import Column, PartSets
 from crosstally.engines import polars
-from crosstally.request import Request
+from crosstally.model.cells import Cells
+from crosstally.model.column import Column, PartSets
+from crosstally.model.request import Request
 from crosstally.sources.base import LocalSource, position
 from crosstally.sources.columns import to_column
 from crosstally.sources.streams import stream
+from crosstally.util import limits
 
 
 class PolarsLazy(LocalSource):

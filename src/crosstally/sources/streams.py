@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from crosstally.column import BATCH_ROWS, Column, PartSets
-from crosstally.request import Request
+from crosstally.model.column import BATCH_ROWS, Column, PartSets
+from crosstally.model.request import Request
 from crosstally.sources.base import LocalSource, position
 from crosstally.sources.columns import from_arrow
 

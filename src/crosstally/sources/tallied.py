@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from crosstally.cells import Cells
+from crosstally.derive.scores.backend import Backend
 from crosstally.errors import CrosstallyError
-from crosstally.request import Request
-from crosstally.scores.backend import Backend
+from crosstally.model.cells import Cells
+from crosstally.model.request import Request
 from crosstally.sources.base import Source
 
 

@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 from sqlglot import exp
 
-from crosstally import dtypes, labels
-from crosstally.cells import INVALID
-from crosstally.request import Request
+from crosstally import labels
+from crosstally.model.cells import INVALID
+from crosstally.model.request import Request
 from crosstally.sqlgen import nodes
 from crosstally.sqlgen.dialects import Dialect
 from crosstally.sqlgen.nodes import Node, Stages, case, col, double, literal, total
 from crosstally.sqlgen.origin import ColumnType, Origin
+from crosstally.util import dtypes
 
 # `rows` is a reserved word.
 ROWS = "n_rows"

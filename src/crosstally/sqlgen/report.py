@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from crosstally.aggregate.classes import UNORDERED_MESSAGE
-from crosstally.grouping import no_rows
-from crosstally.metrics import COMPLETENESS_TERMS, ROUNDING, TERMS, Counts, Metric
-from crosstally.options import Layout
+from crosstally.derive.classes import UNORDERED_MESSAGE
+from crosstally.formulas.counts import COMPLETENESS_TERMS, ROUNDING, TERMS, Counts, Metric
+from crosstally.labels.grouping import no_rows
+from crosstally.model.options import Layout
 from crosstally.sqlgen import nodes
 from crosstally.sqlgen.cells import fan_out
 from crosstally.sqlgen.nodes import Node, case, col, is_null, literal, not_null, over, total

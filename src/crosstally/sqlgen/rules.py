@@ -8,18 +8,20 @@ from typing import Any
 import polars as pl
 from sqlglot import exp
 
-from crosstally import dtypes, labels, limits, spelling
-from crosstally.cells import INVALID, invalid_measures_message
+from crosstally import labels
 from crosstally.errors import CrosstallyError
-from crosstally.grouping import no_weight
-from crosstally.metrics import COMPLETENESS_TERMS
-from crosstally.options import Spelled
-from crosstally.positive import positive_class
-from crosstally.request import check_key_names
+from crosstally.formulas.counts import COMPLETENESS_TERMS
+from crosstally.labels import spelling
+from crosstally.labels.grouping import no_weight
+from crosstally.labels.positive import positive_class
+from crosstally.labels.target_names import display_names
+from crosstally.model.cells import INVALID, invalid_measures_message
+from crosstally.model.options import Spelled
+from crosstally.model.request import check_key_names
 from crosstally.sqlgen import nodes
 from crosstally.sqlgen.cells import ROWS, Scan
 from crosstally.sqlgen.nodes import Node, Stages, case, col, is_null, literal, not_null, over, total
-from crosstally.target_names import display_names
+from crosstally.util import dtypes, limits
 
 PREFIX = "crosstally: "
 # Messages are written around this mark, where SQL puts in the number of rows.

@@ -12,13 +12,13 @@ from typing import Any
 import polars as pl
 from sqlglot import exp
 
-from crosstally import dtypes
 from crosstally.errors import CrosstallyError
-from crosstally.options import plain
+from crosstally.model.options import plain
 from crosstally.sqlgen import nodes
 from crosstally.sqlgen.dialects import Dialect
 from crosstally.sqlgen.nodes import Node, case, cast, double, is_null, literal
 from crosstally.sqlgen.origin import ColumnType, Origin
+from crosstally.util import dtypes
 
 # PostgreSQL's NUMERIC takes 15 digits of a double, and is wide enough for a figure.
 _TOLERANCE = 1e-12

@@ -9,7 +9,7 @@ from crosstally.api import pages
 from crosstally.cli import arguments as given
 from crosstally.cli.arguments import Arguments
 from crosstally.cli.output import Output, progress_on_terminal
-from crosstally.request import check_key_names
+from crosstally.model.request import check_key_names
 
 
 def run(arguments: Arguments, stack: ExitStack) -> int:

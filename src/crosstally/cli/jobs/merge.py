@@ -8,13 +8,13 @@ from pathlib import Path
 
 import click
 
-from crosstally import ids
-from crosstally.atomic import locked
+from crosstally.api.tallies import Tally
 from crosstally.cli.arguments import Arguments
 from crosstally.cli.output import tally_destination
-from crosstally.counts import Tally
 from crosstally.errors import CrosstallyError
+from crosstally.model import ids
 from crosstally.sources.files.paths import expand
+from crosstally.util.atomic import locked
 
 
 def run(arguments: Arguments, stack: ExitStack) -> int:

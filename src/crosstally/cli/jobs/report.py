@@ -14,10 +14,10 @@ from crosstally.cli import arguments as given
 from crosstally.cli.arguments import Arguments
 from crosstally.cli.output import Output, progress_on_terminal
 from crosstally.errors import CrosstallyError
-from crosstally.metrics import AVERAGES
-from crosstally.options import Layout
-from crosstally.request import check_key_names
-from crosstally.targets import Gate, Target
+from crosstally.formulas.counts import AVERAGES
+from crosstally.model.figures import Gate, Target
+from crosstally.model.options import Layout
+from crosstally.model.request import check_key_names
 
 
 def run(arguments: Arguments, stack: ExitStack) -> int:

@@ -10,16 +10,16 @@ from pathlib import Path
 
 import polars as pl
 
-from crosstally.api import score_pages
-from crosstally.api.score_call import ScoreCall
+from crosstally.api.scores import pages as score_pages
+from crosstally.api.scores.call import ScoreCall
 from crosstally.api.verdict import Figures, Verdict
 from crosstally.cli import arguments as given
 from crosstally.cli.arguments import Arguments
 from crosstally.cli.output import Output, progress_on_terminal
+from crosstally.derive.scores.summaries import OVERVIEW, overview
 from crosstally.errors import CrosstallyError, unknown
-from crosstally.request import check_key_names
-from crosstally.scores.summaries import OVERVIEW, overview
-from crosstally.targets import Gate, Target
+from crosstally.model.figures import Gate, Target
+from crosstally.model.request import check_key_names
 
 
 def run(arguments: Arguments, stack: ExitStack) -> int:

@@ -8,7 +8,7 @@ from crosstally import api
 from crosstally.cli import arguments as given
 from crosstally.cli.arguments import Arguments
 from crosstally.cli.output import destination, write
-from crosstally.metrics import AVERAGES
+from crosstally.formulas.counts import AVERAGES
 
 
 def run(arguments: Arguments, stack: ExitStack) -> int:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from contextlib import ExitStack
 
 from crosstally import api, labels
+from crosstally.api.tallies import Tally
 from crosstally.cli import arguments as given
 from crosstally.cli.arguments import Arguments
 from crosstally.cli.output import progress_on_terminal, tally_destination
-from crosstally.counts import Tally
 
 
 def run(arguments: Arguments, stack: ExitStack) -> int:

@@ -12,12 +12,12 @@ from typing import Any
 
 import polars as pl
 
-from crosstally import limits
 from crosstally.sources.columns import from_arrow, to_column
 from crosstally.sources.databases import drivers
 from crosstally.sources.databases.session import NO_ORIGIN, Session
 from crosstally.sqlgen.dialects import Dialect, Transactions
 from crosstally.sqlgen.origin import Origin
+from crosstally.util import limits
 
 _FETCH_ROWS = 100_000
 # ADBC passes on, undecoded, the values of types that Arrow lacks: NUMERIC, and enums or citext.

@@ -9,8 +9,8 @@ from typing import Any
 
 import polars as pl
 
-from crosstally.options import Layout
-from crosstally.request import Request
+from crosstally.model.options import Layout
+from crosstally.model.request import Request
 from crosstally.sources.base import SqlResults
 from crosstally.sources.databases.dbapi import arrow_frame
 from crosstally.sources.databases.session import DUCKDB_TURN, NO_ORIGIN, Database, Session

@@ -11,18 +11,18 @@ from dataclasses import replace
 
 import polars as pl
 
-from crosstally import dtypes
-from crosstally.cells import Cells, not_numbers_message
-from crosstally.engines import sql
+from crosstally.derive.scores.backend import Backend
+from crosstally.engines import database as sql
 from crosstally.errors import CrosstallyError, DatabaseError
-from crosstally.request import Request
-from crosstally.scores.backend import Backend
+from crosstally.model.cells import Cells, not_numbers_message
+from crosstally.model.request import Request
 from crosstally.sources.base import Source, position
 from crosstally.sqlgen import nodes
 from crosstally.sqlgen.cells import Scan
 from crosstally.sqlgen.dialects import Dialect
 from crosstally.sqlgen.nodes import Node
 from crosstally.sqlgen.origin import ColumnType, Exact, Origin
+from crosstally.util import dtypes
 
 NO_ORIGIN = Origin()
 # DuckDB refuses a second call on a busy connection, and has no lock for writers. A relation does not show
@@ -136,7 +136,7 @@ class Database(Source):
             return sql.count(scan, session.fetch)
 
     def scores(self) -> Backend:
-        from crosstally.scores.database import DatabaseScores
+        from crosstally.sources.databases.scores import DatabaseScores
 
         return DatabaseScores(self)
 

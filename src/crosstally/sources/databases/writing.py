@@ -11,15 +11,15 @@ from dataclasses import dataclass
 import polars as pl
 from sqlglot import exp
 
-from crosstally import dtypes
 from crosstally.errors import CrosstallyError, DatabaseError, NoRowsError, listing
-from crosstally.metrics import find_metric
+from crosstally.formulas.counts import find_metric
 from crosstally.sources.databases.dbapi import DbApiSession
 from crosstally.sources.databases.session import NO_ORIGIN, Session
 from crosstally.sqlgen import nodes, storing
 from crosstally.sqlgen.dialects import Transactions
 from crosstally.sqlgen.nodes import Node
 from crosstally.sqlgen.origin import ColumnType, Origin
+from crosstally.util import dtypes
 
 Columns = Mapping[str, ColumnType]
 

@@ -10,13 +10,13 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from crosstally.column import Part, PartSets
 from crosstally.errors import CrosstallyError
-from crosstally.parallel import workers
-from crosstally.request import Request
+from crosstally.model.column import Part, PartSets
+from crosstally.model.request import Request
 from crosstally.sources.base import LocalSource
 from crosstally.sources.files.open_file import OpenFile, explaining_faults, folder_column
 from crosstally.sources.files.paths import FORMATS, File, PathLike, find_files
+from crosstally.util.parallel import workers
 
 # For standard input, and for the parts that warehouses write with no extension.
 _BY_START = {b"PAR1": "parquet", b"ARROW1": "ipc", b"\xff\xff\xff\xff": "ipc", b'{"': "ndjson"}

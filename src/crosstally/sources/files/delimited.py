@@ -13,8 +13,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from crosstally.column import FEW_ROWS, Batch, Column, Part, Spelling
 from crosstally.errors import CrosstallyError
+from crosstally.model.column import FEW_ROWS, Batch, Column, Part, Spelling
 from crosstally.sources.files.csv_text import blocks, strict_blocks, utf8_stream
 from crosstally.sources.files.header import HEAD_BYTES, Header, encoding_error, find_header
 from crosstally.sources.files.open_file import OpenFile

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from crosstally.column import Part
+from crosstally.model.column import Part
 from crosstally.sources.files.open_file import OpenFile
 from crosstally.sources.streams import arrow_batches
 

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 
 import polars as pl
 
-from crosstally.column import BATCH_ROWS, Batch, Column, Part, Spelling
 from crosstally.errors import CrosstallyError
+from crosstally.model.column import BATCH_ROWS, Batch, Column, Part, Spelling
 from crosstally.sources.files.open_file import OpenFile
 
 _HEAD_LINES = 1000

@@ -8,9 +8,9 @@ from typing import Any
 
 import polars as pl
 
-from crosstally.column import Column, Spelling
 from crosstally.errors import CrosstallyError
-from crosstally.request import Request
+from crosstally.model.column import Column, Spelling
+from crosstally.model.request import Request
 from crosstally.sources.base import position
 from crosstally.sources.files.paths import File
 

@@ -12,15 +12,16 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from crosstally import dtypes, tallyfile
-from crosstally.column import BATCH_ROWS, Column, Part
 from crosstally.errors import CrosstallyError
-from crosstally.request import Request
+from crosstally.model import tallyfile
+from crosstally.model.column import BATCH_ROWS, Column, Part
+from crosstally.model.request import Request
 from crosstally.sources.columns import to_column
 from crosstally.sources.files import row_groups
 from crosstally.sources.files.open_file import OpenFile, folder_column
 from crosstally.sources.files.paths import File
 from crosstally.sources.streams import stream
+from crosstally.util import dtypes
 
 # Up to this many rows are held at once: a row group, or a run of small files.
 MOST_ROWS = 2 * BATCH_ROWS

@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from crosstally.codes import Array
-from crosstally.column import BATCH_ROWS, Part
 from crosstally.engines import coded
-from crosstally.parallel import workers
+from crosstally.model.column import BATCH_ROWS, Part
 from crosstally.sources.files.open_file import OpenFile
 from crosstally.sources.streams import arrow_batches, arrow_columns, by_role, gathered
+from crosstally.util.codes import Array
+from crosstally.util.parallel import workers
 
 # At most this many rows are decoded at a time.
 _PIECE_ROWS = 1 << 18

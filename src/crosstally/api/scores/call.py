@@ -1,0 +1,145 @@
+"""A call on scores: which columns they are, and whose."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import polars as pl
+
+from crosstally.api.call import Call, column_name, several
+from crosstally.api.tallies import Tally
+from crosstally.derive.scores.backend import Backend
+from crosstally.engines.counting import distinct
+from crosstally.errors import CrosstallyError, listing
+from crosstally.labels import spelling
+from crosstally.labels.task import Task
+from crosstally.model.column import FEW_ROWS, Column
+from crosstally.model.options import Options, Spelled
+from crosstally.model.request import Named
+from crosstally.sources.columns import split_columns, to_column
+from crosstally.util import dtypes
+
+# With one score and no pos_label, scikit-learn's functions differ in which class they take it for.
+Default = Literal["greatest", "greatest number", "one", "plainly one"]
+
+
+@dataclass(frozen=True)
+class ScoreCall:
+    call: Call
+    task: Task
+
+    @classmethod
+    def of(
+        cls,
+        y_true: Any,
+        y_score: Any,
+        by: Any,
+        keywords: Mapping[str, Any],
+        default: Default = "plainly one",
+        *,
+        counts_misses: bool = False,
+        top_k: bool = False,
+    ) -> ScoreCall:
+        data = keywords.get("data")
+        if isinstance(data, Tally):
+            raise CrosstallyError("A tally holds no scores. Pass the table and its score columns.")
+        columns, named = _score_columns(y_score, with_table=data is not None)
+        if top_k and named:  # ties go by the order of the classes, never that of the columns
+            numbers = spelling.parsed(pl.Series(named)) if all(isinstance(name, Spelled) for name in named) else None
+            order = (pl.Series(named, strict=False) if numbers is None else numbers).arg_sort()
+            columns, named = [columns[place] for place in order], [named[place] for place in order]
+        call = Call.reading(y_true, "scores", columns, by, keywords).checked(scores_positive=True)
+        positive, is_mapping = call.options.pos_label, isinstance(y_score, Mapping)
+        if len(columns) > 1 and top_k and positive is not None:
+            raise CrosstallyError("Top-k accuracy ranks every class's score, so it takes no pos_label. Leave it out.")
+        if len(columns) > 1:
+            call, classes = (call, named) if named else _by_position(call, len(columns), default)
+            task = Task(call.request, classes, guessed=bool(named) and not is_mapping)
+            task = task if positive is None else task.only(_place_of(positive, classes))
+            call = replace(call, request=task.request)
+        elif positive is not None or is_mapping:
+            if is_mapping and positive is not None:
+                _place_of(positive, named)
+            options = replace(call.options, pos_label=named[0] if positive is None else positive)
+            call = replace(call, request=replace(call.request, options=options))
+            task = Task(call.request, [options.pos_label])
+        else:
+            takes_greatest = data is None and default.startswith("greatest")
+            call, classes = _by_position(call, 1, default) if takes_greatest else (call, [])
+            task = Task(call.request, classes or [1], assumed_positive=not classes and default != "one")
+        return cls(call, replace(task, counts_misses=counts_misses))
+
+    def run(self, compute: Callable[[Backend, Task], Any]) -> Any:
+        return self._on(self.call, compute)
+
+    def tidy(self, build: Callable[[Backend, Task], pl.DataFrame], columns: Iterable[str]) -> Any:
+        return self.call.tidy(lambda call: self._on(call, build), columns)
+
+    def require_one_column(self, function: str) -> ScoreCall:
+        if self.task.width > 1:
+            raise CrosstallyError(f"{function} takes one score column. Pass one class's, with that class as pos_label.")
+        return self
+
+    def _on(self, call: Call, compute: Callable[[Backend, Task], Any]) -> Any:
+        return compute(call.source.scores(), replace(self.task, may_be_empty=call.may_be_empty))
+
+
+def _score_columns(y_score: Any, *, with_table: bool) -> tuple[list[Named], list[Any]]:
+    """The columns, and the class that each is named for, if they have names."""
+    if (columns := several(y_score, with_table=with_table)) is not None:
+        classes = [Spelled(name) if isinstance(name, str) else name for name, _ in columns]
+        return [(column_name(column, str(name)), column) for name, column in columns], classes
+    vectors, names = split_columns(y_score)
+    shown = names or [column_name(y_score, "y_score")] * len(vectors)
+    return list(zip(shown, vectors, strict=True)), list(map(Spelled, names))
+
+
+def _place_of(positive: Any, classes: Sequence[Any]) -> int:
+    """Which score column is that of `pos_label`."""
+    for place, label in enumerate(classes):
+        if label == positive or (isinstance(label, Spelled) and _as_read(label) == _as_read(positive)):
+            return place
+    raise CrosstallyError(
+        f"pos_label is {positive!r}, but the scores are those of {listing(classes)}. Name one of them."
+    )
+
+
+def _as_read(label: Any) -> Any:
+    number = spelling.parsed(pl.Series([str(label)]))
+    return str(label) if number is None else number[0]
+
+
+def _by_position(call: Call, width: int, default: Default) -> tuple[Call, list[Any]]:
+    """Unnamed arrays follow scikit-learn: columns in the order of the sorted classes, or the greater of two."""
+    request, options = call.request, call.options
+    name = repr(request.names["actual"])
+    if isinstance(request.columns["actual"], str | pl.Expr):
+        raise CrosstallyError("Beside a table, pass score columns by name, or as a mapping from class to column.")
+    actual = to_column(request.columns["actual"], name)  # an iterator can be read only once
+    call = replace(call, request=replace(request, columns={**request.columns, "actual": actual}))
+    classes = pl.Series(options.listed, strict=False) if options.listed else _occurring(actual, width, options)
+    classes = classes.cast(pl.String) if dtypes.is_text(classes.dtype) else classes
+    if width > 1 and options.listed and not classes.is_sorted():
+        raise CrosstallyError(
+            "An array's columns follow the sorted classes. Sort labels, or pass a mapping from class to column."
+        )
+    classes = classes.sort()
+    if width > 1 and len(classes) not in (0, width):
+        raise CrosstallyError(
+            f"The scores have {width:,} columns, but there are {len(classes):,} classes: {listing(classes)}. "
+            "If a class does not occur, name every class in labels."
+        )
+    if width > 1:
+        return call, classes.to_list() or list(range(width))
+    is_open = len(classes) != 2 or (default == "greatest number" and not dtypes.is_number(classes.dtype))
+    return call, [] if is_open else [classes[-1]]
+
+
+def _occurring(actual: Column, width: int, options: Options) -> pl.Series:
+    # Once two classes are seen for one score, the scan itself refuses a third, unless its rows may be left out.
+    may_stop_early = width == 1 and options.missing == "error" and len(actual.values) > FEW_ROWS
+    if may_stop_early and len(first := distinct(actual.slice(0, FEW_ROWS))) == 2:
+        return first
+    return distinct(actual)

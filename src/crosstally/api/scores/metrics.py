@@ -1,0 +1,187 @@
+"""Metrics from scores. They have scikit-learn's arguments and results, and every call form and source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal, Unpack
+
+import polars as pl
+
+from crosstally.api.call import NO_TABLE
+from crosstally.api.forms import call_forms
+from crosstally.api.keywords import (
+    Averaged,
+    Curve,
+    Keys,
+    Number,
+    Ranking,
+    Values,
+)
+from crosstally.api.scores.call import ScoreCall
+from crosstally.derive.scores import summaries
+from crosstally.derive.scores.backend import Backend
+from crosstally.derive.scores.curves import Sweep
+from crosstally.derive.scores.summaries import Figures
+from crosstally.errors import CrosstallyError
+from crosstally.formulas import terms
+from crosstally.labels.task import Task
+from crosstally.model.options import check_choice, check_count
+
+
+def _figures(call: ScoreCall, name: str, compute: Callable[[Backend, Task], Figures]) -> Any:
+    if call.call.by:
+        columns = ["label", name] if call.task.width > 1 else [name]
+        return call.tidy(lambda backend, task: compute(backend, task).table(name), columns)
+    call.call.refuse("output", NO_TABLE)
+    values = call.run(compute).values[0]
+    return values if values.ndim else float(values)
+
+
+@call_forms
+def roc_auc_score(
+    y_true: Values = None,
+    y_score: Values = None,
+    *,
+    average: Literal["macro", "weighted", "micro"] | None = "macro",
+    max_fpr: float | None = None,
+    multi_class: Literal["raise", "ovr", "ovo"] = "raise",
+    by: Keys | None = None,
+    **options: Unpack[Ranking],
+) -> Averaged:
+    """The area under the ROC curve, exact under ties. It is NaN for a group with one class.
+
+    One score column belongs to `pos_label`. Several are matched to classes by name, and need
+    `multi_class`: "ovr" (each class against the rest) or "ovo" (each pair of classes).
+
+    >>> roc_auc_score([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    0.75
+    """
+    check_choice("multi_class", multi_class, ("raise", "ovr", "ovo"))
+    call = ScoreCall.of(y_true, y_score, by, options, "greatest")
+    width = call.task.width
+    ovo = multi_class == "ovo" and width > 1
+    check_choice(
+        "average", average, ("macro", "weighted", *(() if ovo else ("micro", None)), *["samples"] * (width == 1))
+    )
+    if multi_class == "raise" and width > 2:
+        raise CrosstallyError("With several classes, pass multi_class='ovr' (against the rest) or 'ovo' (in pairs).")
+    if max_fpr is not None and not (0 < max_fpr <= 1 and (width == 1 or max_fpr == 1)):
+        raise CrosstallyError(f"max_fpr needs one score column and a rate above 0 and up to 1, not {max_fpr!r}.")
+    limit = None if max_fpr == 1 else max_fpr
+    return _figures(call, "roc_auc", lambda backend, task: summaries.roc_auc(backend, task, average, limit, ovo))
+
+
+@partial(call_forms, shown_defaults={"pos_label": 1})  # make_scorer passes the scores of this class
+def average_precision_score(
+    y_true: Values = None,
+    y_score: Values = None,
+    *,
+    average: Literal["macro", "weighted", "micro", "samples"] | None = "macro",
+    by: Keys | None = None,
+    **options: Unpack[Ranking],
+) -> Averaged:
+    """The mean of the precision at each positive row's score, with no interpolation."""
+    check_choice("average", average, ("macro", "weighted", "micro", "samples", None))
+    call = ScoreCall.of(y_true, y_score, by, options, "one")
+    return _figures(
+        call, "average_precision", lambda backend, task: summaries.average_precision(backend, task, average)
+    )
+
+
+@call_forms
+def log_loss(
+    y_true: Values = None,
+    y_proba: Values = None,
+    *,
+    normalize: bool = True,
+    by: Keys | None = None,
+    **options: Unpack[Ranking],
+) -> Number:
+    """The mean of -log(probability of the actual class), or with `normalize=False` the sum."""
+    call = ScoreCall.of(y_true, y_proba, by, options, "greatest")
+    return _figures(
+        call, "log_loss", lambda backend, task: summaries.loss(backend, task, terms.log_loss, normalize=normalize)
+    )
+
+
+@call_forms
+def brier_score_loss(
+    y_true: Values = None,
+    y_proba: Values = None,
+    *,
+    scale_by_half: bool | Literal["auto"] = "auto",
+    by: Keys | None = None,
+    **options: Unpack[Ranking],
+) -> Number:
+    """The mean squared error of the probabilities. By default it is halved for two classes, to lie in 0 to 1."""
+    check_choice("scale_by_half", scale_by_half, ("auto", True, False))
+    call = ScoreCall.of(y_true, y_proba, by, options, "greatest number")
+    scale = 0.5 if (call.task.width < 3 if scale_by_half == "auto" else scale_by_half) else 1.0
+    return _figures(
+        call, "brier", lambda backend, task: summaries.loss(backend, task, terms.squared_error, scale=scale)
+    )
+
+
+@call_forms
+def top_k_accuracy_score(
+    y_true: Values = None,
+    y_score: Values = None,
+    *,
+    k: int = 2,
+    normalize: bool = True,
+    by: Keys | None = None,
+    **options: Unpack[Ranking],
+) -> Number:
+    """The share of rows whose class is among the `k` highest scores, or with `normalize=False` how many."""
+    check_count("k", k)
+    call = ScoreCall.of(y_true, y_score, by, options, "greatest", counts_misses=True, top_k=True)
+    if k > (classes := max(call.task.width, 2)):
+        raise CrosstallyError(
+            f"k counts classes, not rows, and with {classes:,} classes every row is in the top {k:,}. Pass a smaller k."
+        )
+    return _figures(
+        call, "top_k_accuracy", lambda backend, task: summaries.top_k(backend, task, k, normalize=normalize)
+    )
+
+
+@call_forms
+def roc_curve(
+    y_true: Values = None,
+    y_score: Values = None,
+    *,
+    drop_intermediate: bool = True,
+    by: Keys | None = None,
+    **options: Unpack[Ranking],
+) -> Curve:
+    """The arrays (fpr, tpr, thresholds). With `by` or `output`, the table `*by, threshold, fpr, tpr`."""
+    call = ScoreCall.of(y_true, y_score, by, options).require_one_column("roc_curve")
+    return _curve(call, lambda sweep: sweep.roc(drop_intermediate), ["fpr", "tpr"], slice(None))
+
+
+@call_forms
+def precision_recall_curve(
+    y_true: Values = None,
+    y_score: Values = None,
+    *,
+    drop_intermediate: bool = False,
+    by: Keys | None = None,
+    **options: Unpack[Ranking],
+) -> Curve:
+    """The arrays (precision, recall, thresholds). With `by` or `output`, `*by, threshold, precision, recall`."""
+    call = ScoreCall.of(y_true, y_score, by, options).require_one_column("precision_recall_curve")
+    # The curve's last point has no threshold in scikit-learn's arrays.
+    return _curve(call, lambda sweep: sweep.precision_recall(drop_intermediate), ["precision", "recall"], slice(-1))
+
+
+def _curve(call: ScoreCall, draw: Callable[[Sweep], pl.DataFrame], axes: list[str], thresholds: slice) -> Any:
+    def build(backend: Backend, task: Task) -> pl.DataFrame:
+        return draw(Sweep.of(backend, task))
+
+    if call.call.by or call.call.options.output:
+        return call.tidy(build, ["threshold", *axes])
+    curve = call.run(build)
+    return (
+        *(curve[axis].to_numpy(writable=True) for axis in axes),
+        curve["threshold"].to_numpy(writable=True)[thresholds],
+    )

@@ -1,0 +1,113 @@
+"""Cells after the label rules, with groups and classes numbered in the order that results show them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from crosstally import labels
+from crosstally.errors import CrosstallyError, listing
+from crosstally.labels.grouping import Grouped, settle
+from crosstally.labels.positive import positive_class
+from crosstally.labels.target_names import display_names
+from crosstally.model.cells import Cells
+from crosstally.model.options import Options
+from crosstally.util import dtypes
+from crosstally.util.codes import Array, encode
+
+
+@dataclass(frozen=True)
+class Matrix(Grouped):
+    """A sparse confusion matrix for each group. The code `len(classes)` stands for no prediction."""
+
+    classes: pl.Series  # those that `labels` lists come first
+    listed: int
+    # An entry for each cell:
+    actual: Array
+    predictions: list[Array]  # one for each model
+    count_sq: Array  # the sum of the squared weights, where intervals were asked for
+
+    @classmethod
+    def of(cls, cells: Cells, options: Options, *, binary: bool = False) -> Matrix:
+        """With `binary`, the positive class stands in for `labels`."""
+        settled = settle(cells, options)
+        cells, classes, codes = settled.cells, settled.classes, settled.codes
+        if cells.order is not None and dtypes.is_text(cells.order.dtype) == dtypes.is_text(classes.dtype):
+            declared, _ = dtypes.unify([cells.order, classes], ["the declared order", "the labels"])
+            occurring = declared.filter(declared.is_in(classes.cast(declared.dtype).implode()))
+            classes, codes = _led_by(occurring.cast(classes.dtype), classes, codes)
+        first = _positive(classes, cells, options) if binary else None
+        if first is None and options.listed:
+            first, classes = labels.like(options.listed, classes, "labels", spelled=cells.spelled)
+            if first.n_unique() < len(first):
+                raise CrosstallyError(f"labels names {listing(first.filter(first.is_duplicated())[:1])} twice.")
+        if first is not None:
+            classes, codes = _led_by(first, dtypes.cast(classes, first.dtype), codes)
+        squares = cells.frame.get_column("weight_sq", default=None)
+        return cls(
+            **vars(settled.grouped),
+            classes=classes,
+            listed=0 if first is None else len(first),
+            actual=codes[0],
+            predictions=codes[1:],
+            count_sq=settled.grouped.count if squares is None else squares.to_numpy(),
+        )
+
+    @property
+    def predicted(self) -> Array:
+        return self.predictions[0]
+
+    @cached_property
+    def reported(self) -> Array:
+        """For each class code, whether `labels` selects it."""
+        reported = np.zeros(len(self.classes) + 1, np.bool_)
+        reported[self.actual if self.options.labels == "actual" and not self.listed else self._chosen] = True
+        return reported
+
+    @property
+    def _chosen(self) -> slice:
+        return slice(self.listed or len(self.classes))
+
+    @cached_property
+    def names(self) -> pl.Series:
+        """For each class code, the label or target name that results show."""
+        if self.options.target_names is None:
+            return self.classes
+        places = self.reported.nonzero()[0]
+        shown = display_names(self.classes[places], self.options.target_names)
+        return self.classes.cast(pl.String).scatter(places, shown) if len(places) else shown
+
+    def model(self, position: int) -> Matrix:
+        return replace(self, predictions=[self.predictions[position]])
+
+    def pooled(self) -> Matrix:
+        """All groups as one."""
+        return replace(self, by=(), keys=[], group=np.zeros_like(self.group))
+
+    def among_listed(self) -> Matrix:
+        """The matrix with nothing in the rows and columns of classes that `labels` omits."""
+        inside = self.reported[self.actual] & self.reported[self.predicted]
+        moved = replace(self, actual=self.actual * inside, predictions=[self.predicted * inside])
+        return replace(moved, count=self.count * inside, count_sq=self.count_sq * inside)
+
+
+def _positive(classes: pl.Series, cells: Cells, options: Options) -> pl.Series:
+    if len(classes) > 2:
+        raise CrosstallyError(
+            f"average='binary' needs two classes, but there are {len(classes):,}: {listing(classes)}. Use "
+            "average='macro', 'weighted' or 'micro', or labels=[one class] to score it against the rest."
+        )
+    positive = cells.positive if options.pos_label is None else options.pos_label
+    return positive_class(classes, positive, "average='binary'", spelled=cells.spelled)
+
+
+def _led_by(first: pl.Series, classes: pl.Series, codes: list[Array]) -> tuple[pl.Series, list[Array]]:
+    """Renumber the classes so that `first`, which may hold new ones, comes first."""
+    union, places = encode(pl.concat([first.alias(classes.name), classes]))
+    leading, old = places[: len(first)], places[len(first) :]
+    order = np.concatenate([leading, old[~np.isin(old, leading)]])
+    renumbered = np.append(order.argsort()[old], len(union))
+    return union[order], [renumbered[side] for side in codes]

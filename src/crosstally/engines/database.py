@@ -1,0 +1,64 @@
+"""The count as one GROUP BY in a database. Only cells travel."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+import polars as pl
+
+from crosstally.model.cells import INVALID, Cells, checked_measures
+from crosstally.model.request import Request
+from crosstally.sqlgen.cells import ROWS, Scan
+from crosstally.sqlgen.nodes import Node
+from crosstally.util import dtypes, limits
+
+
+class Fetch(Protocol):
+    def __call__(self, scan: Scan, select: Node) -> pl.DataFrame: ...
+
+
+def count(scan: Scan, fetch: Fetch) -> Cells:
+    request, order = scan.request, None
+    if scan.has_collation():
+        frame, order = _one_spelling_each(fetch(scan, scan.placed_cells()), request)
+    else:
+        frame = fetch(scan, scan.cells())
+    limits.check_cells(frame.height)
+    frame = measured(frame, request)
+    if request.options.threshold is not None:
+        frame = frame.cast(dict.fromkeys(request.predictions, pl.Boolean))
+    return Cells(frame, request.names, order)
+
+
+def measured(frame: pl.DataFrame, request: Request) -> pl.DataFrame:
+    """A database's measures under the names and in the types that cells have."""
+    types = {ROWS: pl.Int64, "weight": pl.Float64, "weight_sq": pl.Float64, INVALID: pl.Int64}
+    columns = [
+        column.cast(types[column.name]).alias("rows" if column.name == ROWS else column.name)
+        if column.name in types
+        else column
+        for column in frame.get_columns()
+    ]
+    return checked_measures(pl.DataFrame(columns), request.names)
+
+
+def _one_spelling_each(placed: pl.DataFrame, request: Request) -> tuple[pl.DataFrame, pl.Series | None]:
+    """Cells in which labels that the database holds equal have one spelling, and those labels in its order."""
+    roles = request.labels
+    cells = placed.filter(pl.col("side") == 0).drop("side", "place", "named")
+    if not all(dtypes.is_text(placed[role].dtype) for role in roles):
+        return cells, None
+    sides = [
+        placed.filter(pl.col("side") == side).select("place", "side", "named", label=pl.col(role).cast(pl.String))
+        for side, role in enumerate(roles)
+    ]
+    spellings = (
+        pl.concat(sides)
+        .drop_nulls("label")
+        .sort("place", "side", "label")
+        .select("label", chosen=pl.coalesce(pl.col("named").cast(pl.String), "label").first().over("place"))
+        .unique("label", maintain_order=True)
+    )
+    chosen = pl.col(roles).cast(pl.String).replace(spellings["label"], spellings["chosen"])
+    order = spellings["chosen"].unique(maintain_order=True)
+    return cells.with_columns(chosen), None if order.is_sorted() else order

@@ -1,0 +1,1 @@
+"""Scores that this process reads: summed, or sorted in memory or on disk."""

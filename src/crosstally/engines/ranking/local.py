@@ -1,0 +1,126 @@
+"""Scores that this process reads: arrays, frames, streams and files."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from crosstally.derive.scores.backend import Ranking, Steps
+from crosstally.engines.loop import reduced
+from crosstally.engines.ranking.memory import Rows
+from crosstally.engines.ranking.pieces import Piece
+from crosstally.engines.ranking.spill import Spill
+from crosstally.formulas.terms import RowTerm
+from crosstally.labels.task import SCORED, Bins, Survey, Task
+from crosstally.model.column import Batch, PartSets, slices
+from crosstally.model.request import Request
+from crosstally.util import codes
+from crosstally.util.codes import Array, encode_rows
+from crosstally.util.parallel import for_each
+
+# A piece fits the cache.
+_PIECE_ROWS = 1 << 19
+# Past this many scores from a file or stream, ranking goes through the disk.
+MEMORY_SCORES = 24_000_000
+
+
+@dataclass(frozen=True)
+class LocalScores:
+    read: Callable[[Request], PartSets]
+    fits_in_memory: bool
+
+    def sums(self, task: Task, terms: Mapping[str, RowTerm], bins: Bins | None = None) -> Survey:
+        return self._scan(task, bins, lambda piece: piece.summed(terms), list(terms))
+
+    def ranked(self, task: Task, ranking: Ranking) -> tuple[Survey, dict[str, Array]]:
+        with Spill() as spill:
+            survey, pieces = self._collect(task, spill, np.inf if self.fits_in_memory else MEMORY_SCORES)
+            return survey, spill.ranked(survey, ranking) if spill.runs else _rows(survey, pieces).ranked(ranking)
+
+    def steps(self, task: Task) -> tuple[Survey, Steps]:
+        survey, pieces = self._collect(task, Spill(), np.inf)
+        return survey, _rows(survey, pieces).steps()
+
+    def _collect(self, task: Task, spill: Spill, limit: float) -> tuple[Survey, list[tuple[int, Piece]]]:
+        """Every piece with the number of its first cell, or none once they have gone to `spill`."""
+        held: list[tuple[int, Piece]] = []
+        cells, scores, lock = 0, 0, threading.Lock()
+
+        def keep(piece: Piece) -> pl.DataFrame:
+            nonlocal cells, scores
+            size = piece.cells.height
+            with lock:
+                numbers = pl.Series("cell", np.arange(cells, cells + size))
+                held.append((cells, replace(piece, cell=piece.cell.astype(np.min_scalar_type(size)))))
+                cells, scores = cells + size, scores + len(piece.cell) * task.width
+                leaving = [held.pop() for _ in range(len(held))] if scores > limit else []
+            for first, left in leaving:
+                spill.write(first, left)
+            return piece.cells.hstack([numbers])
+
+        return self._scan(task, None, keep, []), held
+
+    def _scan(self, task: Task, bins: Bins | None, use: Callable[[Piece], pl.DataFrame], sums: list[str]) -> Survey:
+        def reduce(batch: Batch) -> pl.DataFrame:
+            frames: list[pl.DataFrame] = []
+            for_each(lambda rows: frames.append(use(_piece(rows, task, bins))), slices(batch, _PIECE_ROWS))
+            return frames[0] if len(frames) == 1 else pl.concat(frames)
+
+        return task.survey(reduced(self.read(task.request), task.request, reduce, sums))
+
+
+def _piece(batch: Batch, task: Task, bins: Bins | None) -> Piece:
+    """The rows, each with the number of its cell."""
+    request, actual = task.request, batch["actual"]
+    scores = [batch[role].values.to_numpy() for role in request.scores]
+    weight, repeats = (batch[role].values.to_numpy() if role in batch else None for role in ("weight", "counts"))
+    keys = [batch[role].values.alias(role) for role in (*request.groups, "actual")]
+    if bins is not None:
+        edges = np.asarray(bins.edges, np.float64)
+        if bins.in_own_precision:
+            edges = batch["score"].in_own_precision(bins.edges, batch["score"].values)
+        keys.append(pl.Series("bin", edges.searchsorted(scores[0], "right").astype(np.int64)))
+    ends = np.array([(score.min(), score.max()) if len(score) else (0, 1) for score in scores], np.float64)
+    if np.isnan(ends).any():
+        missing = np.isnan(scores).any(axis=0)
+        keys.append(pl.Series(SCORED, ~missing).set(pl.Series(missing), None))
+    distinct, cell = encode_rows(keys, len(keys[0]))
+    size, columns = len(distinct[0]), {column.name: column for column in distinct}
+    columns.setdefault(SCORED, pl.Series(np.ones(size, np.bool_)))
+    columns["rows"] = pl.Series(_rows_in_cells(cell, repeats, size))
+    if weight is not None:
+        columns["weight"] = pl.Series(codes.sums(cell, weight, size))
+    columns["code"] = pl.Series(task.codes(actual.decode(columns["actual"]), actual.spelling))
+    columns |= dict(zip(("low", "high"), _ranges(scores, ends, cell, size), strict=True))
+    return Piece(pl.DataFrame(columns), cell, scores, weight, repeats)
+
+
+def _rows_in_cells(cell: Array, repeats: Array | None, size: int) -> Array:
+    if repeats is not None:
+        return codes.sums(cell, repeats, size).astype(np.int64)
+    # With two cells, each addition by place would wait for the one before it.
+    return np.array([len(cell) - (second := cell.sum()), second]) if size == 2 else np.bincount(cell, minlength=size)
+
+
+def _ranges(scores: list[Array], ends: Array, cell: Array, size: int) -> tuple[pl.Series, pl.Series]:
+    """The lowest and highest score of each cell. While all are from 0 to 1, the piece's own range will do."""
+    low, high = np.full(size, ends.min()), np.full(size, ends.max())
+    if not (ends.min() >= 0 and ends.max() <= 1):
+        low, high = np.full(size, np.inf), np.full(size, -np.inf)
+        np.fmin.at(low, cell, np.fmin.reduce(scores, dtype=np.float64))
+        np.fmax.at(high, cell, np.fmax.reduce(scores, dtype=np.float64))
+    return pl.Series(low), pl.Series(high)
+
+
+def _rows(survey: Survey, pieces: list[tuple[int, Piece]]) -> Rows:
+    parts: list[Rows] = []
+
+    def add(first: int, piece: Piece) -> None:
+        parts.append(Rows.of(survey, first, piece.cell, piece.scores, piece.weight, piece.repeats))
+
+    for_each(lambda numbered: add(*numbered), pieces)
+    return Rows.joined(parts)

@@ -1,0 +1,1 @@
+"""Every formula, written once: one registry for counts, and one for scores."""

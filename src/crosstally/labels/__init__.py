@@ -1,0 +1,124 @@
+"""The label rules. They run on cells, never on rows, so every engine obeys the same ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from crosstally.errors import CrosstallyError, listing
+from crosstally.labels import spelling
+from crosstally.model.cells import Cells
+from crosstally.model.options import Options, Spelled
+from crosstally.model.request import Request
+from crosstally.util import dtypes, limits
+from crosstally.util.codes import may_hold_nan
+
+# Engines that cannot stop early count every fraction as this one, so that scores make few cells.
+ANY_FRACTION = 0.5
+
+
+def finished(cells: Cells, request: Request) -> Cells:
+    """An engine's cells with scores refused, NaN as null, and any declared order noted."""
+    if "counts" in request.columns:  # each batch may be within the limit, and their sum past it
+        limits.check_rows(int(cells.frame["rows"].cast(pl.Int128).sum()))
+    refuse_scores(cells, request)
+    columns = map(cells.frame.get_column, request.labels)
+    declared = [column.dtype.categories for column in columns if isinstance(column.dtype, pl.Enum)]
+    if declared:
+        cells = replace(cells, order=joined_order([cells.order, *declared]))
+    keys = map(cells.frame.get_column, [*request.groups, *request.labels])
+    if floats := [key.fill_nan(None) for key in keys if may_hold_nan(key)]:
+        cells = cells.with_columns(floats)
+    return cells
+
+
+def in_one_type(cells: Cells) -> Cells:
+    """This waits until cells are scored, so that a tally of names against cluster numbers can be relabelled."""
+    roles = cells.label_roles
+    columns = [cells.frame.get_column(role) for role in roles]
+    if all(column.dtype == columns[0].dtype for column in columns):
+        return cells
+    return cells.with_columns(dtypes.unify(columns, [repr(cells.names[role]) for role in roles]))
+
+
+def settled(cells: Cells, options: Options) -> Cells:
+    """Cells after the choices about text that wait until they are scored."""
+    cells = joined_text(cells, options)
+    if cells.spelled:
+        spelling.check_numbers(cells, options.named)
+    return cells
+
+
+def joined_text(cells: Cells, options: Options) -> Cells:
+    """Cells with no words for a missing value, and one spelling of each label under `ignore_case`."""
+    cells = spelling.without_missing_words(cells, options.named)
+    return spelling.case_joined(cells, options.named) if options.ignore_case else cells
+
+
+def joined_order(orders: Sequence[pl.Series | None]) -> pl.Series | None:
+    """Several declared orders as one: each adds the classes that the earlier ones lack."""
+    declared = [order for order in orders if order is not None]
+    if len(declared) < 2:
+        return declared[0] if declared else None
+    return pl.concat(dtypes.unify(declared, ["One column", *["another"] * len(declared[1:])])).unique(
+        maintain_order=True
+    )
+
+
+def allows_fractions(options: Options) -> bool:
+    """Whether `labels` may name a fraction."""
+    return not all(isinstance(label, int) for label in options.listed)
+
+
+def refuse_scores(cells: Cells, request: Request) -> None:
+    options = request.options
+    for column in map(cells.frame.get_column, request.labels):
+        if not (column.dtype.is_float() or column.dtype.is_decimal()):
+            continue
+        found = dtypes.fractions(column)
+        if len(found) and options.listed:
+            named, found = like(options.listed, found, "labels", spelled=cells.spelled)
+            found = found.filter(~found.is_in(named.implode()))
+        if len(found):
+            raise CrosstallyError(scores_message(cells.names[column.name]))
+
+
+def scores_message(name: str) -> str:
+    return (
+        f"{name!r} holds numbers with a fraction, which look like scores, not classes. Pass threshold= "
+        "(--threshold) to turn scores into classes, use a metric of scores such as roc_auc_score, or name "
+        "every such class in labels."
+    )
+
+
+def missing_message(name: str, rows: str) -> str:
+    return (
+        f"{name!r} is missing (null or NaN) in {rows}. Use missing='drop' (--missing drop) to leave such rows "
+        "out, or missing='wrong' to leave out rows with no truth and count no prediction as a miss."
+    )
+
+
+def like(
+    values: Sequence[Any], column: pl.Series, option: str, *, spelled: bool = False
+) -> tuple[pl.Series, pl.Series]:
+    """An option's classes and a label column in one type, which is the column's own where they fit it."""
+    texts = [isinstance(value, str) for value in values]
+    if any(value is None or value != value for value in values) or any(texts) != all(texts):
+        raise CrosstallyError(
+            f"{option} must be all text or all numbers, and none missing, but it has {listing(values)}."
+        )
+    given = pl.Series(column.name, list(values), strict=False)
+    if all(texts) and not dtypes.is_text(column.dtype) and (spelled or isinstance(values[0], Spelled)):
+        parsed = given.cast(column.dtype, strict=False) if column.dtype.is_temporal() else spelling.parsed(given)
+        given = given if parsed is None or parsed.has_nulls() else parsed
+    common, widened = dtypes.unify([given, column], [option, "the label column"])
+    if column.dtype == pl.Null or not (column.null_count() < len(column) or common.dtype == widened.dtype):
+        return common, widened
+    if dtypes.is_text(common.dtype) != dtypes.is_text(column.dtype):
+        return common, widened
+    fitted = common.cast(column.dtype, strict=False)
+    fits = (column.dtype.is_float() and common.dtype.is_float()) or fitted.cast(common.dtype).equals(common)
+    return (fitted, column) if fits else (common, widened)

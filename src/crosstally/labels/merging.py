@@ -1,0 +1,94 @@
+"""Add up counts that were made apart."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import chain
+
+import polars as pl
+
+from crosstally.errors import CrosstallyError, listing
+from crosstally.labels import joined_order, spelling
+from crosstally.labels.positive import common_positive, with_one_negative
+from crosstally.model.cells import Cells, merge, written
+from crosstally.model.column import Spelling
+from crosstally.model.request import by_roles
+
+
+def check_addable(parts: Sequence[Cells]) -> None:
+    first = parts[0]
+    for other in parts[1:]:
+        if sorted(other.by) != sorted(first.by):
+            raise CrosstallyError(
+                f"One tally is sliced by {listing(first.by) or 'nothing'} and another by "
+                f"{listing(other.by) or 'nothing'}. Roll both up to the keys that they share."
+            )
+        if other.weighted != first.weighted:
+            raise CrosstallyError(
+                "One tally is weighted and another is not, so their counts do not add up. "
+                "Count both with sample_weight, or neither."
+            )
+    pairs = dict.fromkeys((part.names["actual"], part.names["predicted"]) for part in parts)
+    for actual, predicted in pairs:
+        if actual != predicted and (predicted, actual) in pairs:
+            raise CrosstallyError(
+                f"One tally has {actual!r} as the truth and {predicted!r} as the prediction, and another has the "
+                "two columns swapped. Count the wrong one again, naming the truth first."
+            )
+    common_positive(parts)
+
+
+def added(parts: Sequence[Cells]) -> Cells:
+    """The sum of counts with the same roles."""
+    parts = with_one_negative(parts)
+    spelled, quoted = all(part.spelled for part in parts), any(part.quoted for part in parts)
+    parts = _typed_together(parts, parts[0].label_roles) if spelled else parts
+    for role in by_roles(len(parts[0].by)):
+        parts = _typed_together(parts, [role])
+        if spelled and any(part.frame[role].dtype == pl.String for part in parts):
+            # A tally that kept no spellings: one day's keys may happen to be digits.
+            parts = [spelling.as_written(part, [role]) for part in parts]
+    # Whether NA is a class can stay open only while every part is bare text.
+    if quoted or not spelled or any(part.frame["actual"].dtype != pl.String for part in parts):
+        parts = [spelling.without_missing_words(part) for part in parts]
+    shared = reduce(set.intersection, (set(part.frame.columns) for part in parts))
+    columns = [name for name in parts[0].frame.columns if name in shared]
+    assumed = {part.assumed_negative for part in parts}
+    return Cells(
+        merge([pl.DataFrame([part.frame[name] for name in columns]) for part in parts], parts[0].names, parts[0].sums),
+        parts[0].names,
+        joined_order([part.order for part in parts]),
+        spelled,
+        assumed.pop() if len(assumed) == 1 else None,
+        quoted=spelled and quoted,
+        thresholds=frozenset().union(*(part.thresholds for part in parts)),
+        positive=common_positive(parts),
+        sums=parts[0].sums,
+        origins=tuple(chain.from_iterable(part.origins for part in parts)),
+    )
+
+
+def _typed_together(parts: Sequence[Cells], roles: Sequence[str]) -> Sequence[Cells]:
+    """Parts of text files, with `roles` in the type that one reading of all those files gives them."""
+    typed = [part for part in parts if written(roles[0]) in part.frame.columns]
+    texts = [part for part in parts if all(part.frame[role].dtype == pl.String for role in roles)]
+    if not typed or len(typed) + len(texts) < len(parts):
+        return parts
+    # Only a file with decimal commas can have made a number of text with a comma.
+    commas = pl.concat([part.frame[written(role)] for part in typed for role in roles]).str.contains(",").any()
+    style = Spelling(bool(commas), dates=any(part.frame[roles[0]].dtype == pl.Date for part in typed))
+    parts = [spelling.as_written(part, roles) for part in parts]
+
+    def retyped(some: Sequence[Cells]) -> list[pl.Series]:
+        columns = [pl.concat([part.frame[role] for part in some]) for role in roles]
+        return spelling.typed_columns(columns, style)
+
+    # Text that reads as numbers by itself was kept as text on purpose.
+    if any(retyped([part])[0].dtype != pl.String for part in texts):
+        return parts
+    columns, start, together = retyped(parts), 0, []
+    for part in parts:
+        together.append(part.with_columns([column.slice(start, part.frame.height) for column in columns]))
+        start += part.frame.height
+    return together

@@ -1,0 +1,214 @@
+"""Which class each score column belongs to, and the rules that the scanned cells must then obey."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from crosstally import labels
+from crosstally.errors import CrosstallyError, listing, plural
+from crosstally.labels import spelling
+from crosstally.labels.grouping import Grouped, settle
+from crosstally.labels.positive import positive_class, require_plain_one
+from crosstally.model.cells import Cells
+from crosstally.model.column import Spelling
+from crosstally.model.request import Request
+from crosstally.util import codes, dtypes, limits
+from crosstally.util.codes import Array, encode
+
+# Scanned cells are keyed by group, actual class, and this: true, or null where a score is missing.
+SCORED = "scored"
+# A softmax in float32 can pass 1 by about 1e-5.
+_ROUNDING = 1e-4
+
+
+@dataclass(frozen=True)
+class Bins:
+    """A score's bin is the number of sorted `edges` that it reaches."""
+
+    edges: Sequence[float]
+    in_own_precision: bool
+
+
+@dataclass(frozen=True)
+class Task:
+    request: Request
+    classes: Sequence[Any]  # one for each score column
+    # The classes came from the columns' names, so one that never occurs is more likely a stray column.
+    guessed: bool = False
+    # With one column and no pos_label, the labels must leave no doubt that 1 is the positive class.
+    assumed_positive: bool = False
+    # A row with no score can be counted as wrong.
+    counts_misses: bool = False
+    may_be_empty: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.classes)
+
+    def only(self, place: int, *, pooled: bool = False) -> Task:
+        """The task of one of several score columns, against the rest. `pooled` puts all groups together."""
+        request, label = self.request, self.classes[place]
+        dropped = [*request.scores, *(request.groups if pooled else ())]
+        columns, names = (
+            {role: value for role, value in of.items() if role not in dropped} | {"score": of[request.scores[place]]}
+            for of in (request.columns, request.names)
+        )
+        options, groups = replace(request.options, pos_label=label), () if pooled else request.groups
+        return Task(
+            replace(request, columns=columns, names=names, options=options, groups=groups, scores=["score"]), [label]
+        )
+
+    def classes_like(self, column: pl.Series, *, spelled: bool = False) -> tuple[pl.Series, pl.Series] | None:
+        """The classes and `column` in one type. None if there is none, which `survey` then explains."""
+        try:
+            return labels.like(self.classes, column, "The scores' classes", spelled=spelled)
+        except CrosstallyError:
+            return None
+
+    def codes(self, actual: pl.Series, written: Spelling | None) -> Array:
+        """Each label's score column, or `width` if it has none."""
+        untyped = written is not None and not written.quoted
+        actual = spelling.trimmed(actual) if written else actual
+        if written and untyped and spelling.parsed(pl.Series([str(label) for label in self.classes])) is not None:
+            values = spelling.parsed(actual, decimal_comma=written.decimal_comma)
+            actual = actual if values is None else values
+        pair = self.classes_like(actual, spelled=untyped)
+        if pair is None:
+            return np.full(len(actual), self.width)
+        if self.request.options.ignore_case and dtypes.is_text(pair[0].dtype):
+            pair = spelling.folded(pair[0]), spelling.folded(pair[1])
+        _, places = encode(pl.concat([pair[0].alias(pair[1].name), pair[1]]))
+        if len(np.unique(places[: self.width])) < self.width:
+            raise CrosstallyError(f"Two score columns belong to one class: {listing(self.classes)}. Pass one of them.")
+        columns = np.full(len(places) + 1, self.width)
+        columns[places[: self.width]] = np.arange(self.width)
+        return np.asarray(columns[places[self.width :]])
+
+    def survey(self, cells: Cells) -> Survey:
+        """Check scanned cells, which have `code` among their columns."""
+        request = self.request
+        shown = " or ".join(request.names[role] for role in request.scores[:3])
+        cells = labels.finished(replace(cells, names={**cells.names, SCORED: shown}), request)
+        settled = settle(cells, request.options, also_required=[SCORED], named=self.classes)
+        frame, classes = settled.cells.frame, settled.classes
+        if frame[SCORED].has_nulls() and not self.counts_misses:
+            raise CrosstallyError(
+                f"{shown!r} is missing in {plural(int(frame['rows'].filter(frame[SCORED].is_null()).sum()), 'row')}, "
+                "and this metric has no way to count a missing score as wrong. Use missing='drop'."
+            )
+        if not request.by and not self.may_be_empty:
+            settled.grouped.require_rows()
+        code = frame["code"].to_numpy()
+        if len(classes) and self.width == 1:
+            self._check_one_column(classes, not code.all(), cells.spelled)
+        elif len(classes):
+            self._check_columns(classes[np.unique(settled.codes[0][code == self.width])], code)
+        return Survey(**vars(settled.grouped), task=self, frame=frame, code=code, scanned_cells=cells.frame.height)
+
+    def _check_one_column(self, classes: pl.Series, has_positives: bool, spelled: bool) -> None:
+        name = repr(self.request.names["score"])
+        if len(classes) > 2 and self.request.options.pos_label is None:
+            raise CrosstallyError(
+                f"{name} is one score, but there are {len(classes):,} classes: {listing(classes)}. Pass a score "
+                "for each class, or pos_label (--pos-label) to score one class against the rest."
+            )
+        if self.assumed_positive:
+            require_plain_one(classes, self.request.names["score"])
+        if not has_positives:
+            positive_class(classes, self.request.options.pos_label, name, spelled=spelled)
+
+    def _check_columns(self, unscored: pl.Series, code: Array) -> None:
+        listed = {str(label) for label in self.request.options.listed}
+        suspect = np.arange(self.width if self.guessed or len(unscored) else 0)
+        absent = np.setdiff1d(suspect, code)
+        stray = [self.request.names[self.request.scores[j]] for j in absent if str(self.classes[j]) not in listed]
+        if len(unscored) or stray:
+            faults = [f"no column for the classes {listing(unscored)}"] if len(unscored) else []
+            faults += [f"no class for the columns {listing(stray)}"] if stray else []
+            raise CrosstallyError(
+                f"Score columns are matched to classes by name, and there is {' and '.join(faults)}. If these are "
+                "several models' scores, pass one at a time. If they are one model's, a column for each class, "
+                "name each after its class or pass a mapping from class to column (CLASS=COLUMN)."
+            )
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """Every cell that was scanned. One that was left out, or has no scores, has a code past the last."""
+
+    code: Array
+    group: Array
+    has_gaps: bool
+
+
+@dataclass(frozen=True)
+class Survey(Grouped):
+    """The cells of scores that count."""
+
+    task: Task
+    frame: pl.DataFrame
+    code: Array  # for each cell, its class's score column
+    scanned_cells: int
+
+    def keyed(self, groups: Array, columns: Mapping[str, Array]) -> pl.DataFrame:
+        """A table of `columns`, after the keys of each row's group."""
+        return pl.DataFrame([*self.key_columns(groups), *(pl.Series(name, values) for name, values in columns.items())])
+
+    def classes(self) -> pl.Series:
+        """Each score column's class, in the labels' own type."""
+        pair = self.task.classes_like(self.frame["actual"], spelled=True)
+        return pl.Series([str(label) for label in self.task.classes]) if pair is None else pair[0]
+
+    def values(self, column: str) -> Array:
+        """Zero for the cells that have no scores."""
+        values = self.frame.get_column(column).cast(pl.Float64)
+        return np.where(self.scored, (values.fill_null(0) if values.has_nulls() else values).to_numpy(), 0.0)
+
+    def sums(self, values: Array, *axes: tuple[Array, int]) -> Array:
+        """`values` summed by group, and within it by each (index, size) of `axes`."""
+        shape = (self.groups, *(size for _, size in axes))
+        limits.check_cells(math.prod(shape))
+        places = np.ravel_multi_index((self.group, *(index for index, _ in axes)), shape) if len(values) else self.group
+        return codes.sums(places, values, math.prod(shape)).reshape(shape)
+
+    @cached_property
+    def scored(self) -> Array:
+        """Whether each cell's rows have their scores."""
+        column = self.frame.get_column(SCORED)
+        return column.is_not_null().to_numpy() if column.has_nulls() else np.ones(len(column), np.bool_)
+
+    @cached_property
+    def scanned(self) -> Scanned:
+        width, places = self.task.width, self.frame.get_column("cell").to_numpy()[self.scored]
+        code = np.full(self.scanned_cells, width + 1, np.min_scalar_type(width + 1))
+        group = np.zeros(self.scanned_cells, np.int32)
+        code[places], group[places] = self.code[self.scored], self.group[self.scored]
+        return Scanned(code, group, has_gaps=len(places) < self.scanned_cells)
+
+    @cached_property
+    def support(self) -> Array:
+        """By group and code."""
+        return self.sums(self.count, (self.code, self.task.width + 1))
+
+    def score_range(self) -> tuple[float, float]:
+        low, high = self.frame["low"].cast(pl.Float64).min(), self.frame["high"].cast(pl.Float64).max()
+        return (low, high) if isinstance(low, float) and isinstance(high, float) else (0.0, 1.0)
+
+    def has_probabilities(self) -> bool:
+        low, high = self.score_range()
+        return low >= -_ROUNDING and high <= 1 + _ROUNDING
+
+    def require_probabilities(self) -> None:
+        if not self.has_probabilities():
+            low, high = self.score_range()
+            raise CrosstallyError(
+                f"This needs probabilities from 0 to 1, but the scores run from {low:g} to {high:g}. Apply a "
+                "sigmoid or softmax first, or use a ranking metric such as roc_auc_score, which takes any score."
+            )

@@ -1,0 +1,129 @@
+"""Names for one figure of a report, such as `macro.f1`, and gates on them, such as `macro.f1>=0.8`."""
+
+from __future__ import annotations
+
+import math
+import operator
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from crosstally import labels
+from crosstally.errors import CrosstallyError, unknown
+from crosstally.formulas.counts import AVERAGES, find_metric
+from crosstally.model.options import Spelled, distinct_names
+from crosstally.util import dtypes
+
+_TARGET = re.compile(r"(?:class\[(?P<label>.*)\]\.|(?P<scope>[a-z]+)\.)?(?P<name>[a-z][a-z0-9_.]*)", re.DOTALL)
+_GATE = re.compile(
+    r"\s*(?P<delta>delta\.)?(?P<target>.*?)\s*(?P<sign>>=|<=|==|>|<)\s*"
+    r"(?P<bound>[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)\s*",
+    re.DOTALL,
+)
+_COMPARISONS: Mapping[str, Callable[[Any, Any], Any]] = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+# Scores are exact to about this, so 0.9 - 0.8 does not fail a gate of 0.1.
+_DIGITS = 12
+
+
+@dataclass(frozen=True)
+class Target:
+    text: str
+    scope: str | None  # an average, "each", "class", or None for a bare metric
+    label: str | None
+    metric: str
+    end: str  # "_low" or "_high" for an end of the interval
+    highest: float = math.inf  # of the figure's range
+
+    @classmethod
+    def parse(cls, text: str) -> Target:
+        match = _TARGET.fullmatch(text)
+        if not match:
+            raise CrosstallyError(
+                f"{text!r} does not name a figure. Write accuracy, macro.f1, each.recall or class[fraud].recall."
+            )
+        if match["scope"] not in (None, "each", *AVERAGES):
+            raise unknown("scope", match["scope"], ("each", *AVERAGES, "class[...]"), repr(text))
+        metric = re.sub(r"_(low|high)$", "", match["name"])
+        scope = match["scope"] if match["label"] is None else "class"
+        return cls(text, scope, match["label"], metric, match["name"][len(metric) :])
+
+    @classmethod
+    def in_report(cls, text: str) -> Target:
+        """A target whose metric is one of labels, with a scope if it needs one."""
+        target = cls.parse(text)
+        metric = find_metric(target.metric)
+        if metric.kind == "class" and target.scope is None:
+            name = target.column
+            raise CrosstallyError(
+                f"{name} has a value for each class. Write macro.{name}, weighted.{name}, each.{name} or "
+                f"class[LABEL].{name}."
+            )
+        if target.end and not metric.has_interval:
+            raise CrosstallyError(f"{metric.name} is no estimate, so it has no interval. Write {metric.name}.")
+        return target if metric.counts_rows else replace(target, highest=1.0)
+
+    @property
+    def column(self) -> str:
+        return self.metric + self.end
+
+    def selects(self, classes: pl.Series) -> pl.Series:
+        """Which of `classes` an `each` or `class[...]` target is about."""
+        if self.label is None:
+            return classes.is_not_null()
+        if dtypes.is_text(classes.dtype):
+            return (classes.cast(pl.String) == self.label).fill_null(False)
+        try:
+            named, classes = labels.like([Spelled(self.label)], classes, "class")
+        except CrosstallyError:  # a word among numbers is simply a class that does not occur
+            return classes.is_null() & classes.is_not_null()
+        return (classes == named).fill_null(False)
+
+
+@dataclass(frozen=True)
+class Gate:
+    text: str
+    delta: bool  # the figure is the change from a baseline
+    target: Target
+    sign: str
+    bound: float
+
+    @classmethod
+    def parse(cls, text: str, target: Callable[[str], Target] = Target.in_report) -> Gate:
+        match = _GATE.fullmatch(text)
+        if not match:
+            raise CrosstallyError(
+                f"Cannot read the gate {text!r}. Write a figure, one of >= > <= < ==, and a number, in quotes: "
+                "'accuracy>=0.9', 'macro.f1>=0.8', 'each.recall>0.5' or 'class[fraud].recall>=0.7'."
+            )
+        return cls(text.strip(), bool(match["delta"]), target(match["target"]), match["sign"], float(match["bound"]))
+
+    @classmethod
+    def parse_all(cls, texts: str | Iterable[str], target: Callable[[str], Target], *, baseline: bool) -> list[Gate]:
+        """Gates that can be tested, and can fail."""
+        gates = [cls.parse(text, target) for text in distinct_names(texts)]
+        for gate in gates:
+            if gate.delta and not baseline:
+                raise CrosstallyError(
+                    f"The gate {gate.text!r} compares with an earlier run. Pass baseline (--baseline)."
+                )
+            if gate.sign in ("<", "<=") and gate.bound > gate.target.highest:
+                raise CrosstallyError(
+                    f"The gate {gate.text!r} could never fail: its figure runs up to {gate.target.highest:g}. "
+                    f"Write {gate.bound / 100:g} for {gate.bound:g}%."
+                )
+        return gates
+
+    def holds(self, value: pl.Series) -> pl.Series:
+        """False on null and NaN, which Polars would otherwise rank above every number."""
+        rounded = value.cast(pl.Float64).fill_nan(None).round(_DIGITS)
+        holds: pl.Series = _COMPARISONS[self.sign](rounded, round(self.bound, _DIGITS))
+        return holds.fill_null(False)

@@ -1,0 +1,119 @@
+"""What to read: the caller's columns, each under the role that it plays.
+
+Past this point columns go by role (`by0`, `actual`, `predicted`, ...), so no name of the caller's can
+clash with ours or be read as a pattern.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from crosstally.errors import CrosstallyError
+from crosstally.model.options import Options
+
+MODEL = "model"
+# What results and messages call a column, and the column as the caller gave it.
+Named: TypeAlias = tuple[str, Any]
+
+
+def by_roles(count: int) -> list[str]:
+    return [f"by{position}" for position in range(count)]
+
+
+def numbered(role: str, count: int) -> list[str]:
+    """The roles of several columns of one kind: `predicted`, `predicted1`, ..."""
+    return [f"{role}{position or ''}" for position in range(count)]
+
+
+def is_key(role: str) -> bool:
+    return role.startswith("by")
+
+
+def key_names(names: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(name for role, name in names.items() if is_key(role))
+
+
+def is_label(role: str) -> bool:
+    return role.startswith(("actual", "predicted"))
+
+
+@dataclass(frozen=True)
+class Request:
+    columns: Mapping[str, Any]  # role -> a column name, an array or a Polars expression
+    names: Mapping[str, str]  # role -> what results and messages call it
+    options: Options
+    # Beside these roles there is always `actual`, and there may be `weight` and `counts`.
+    groups: Sequence[str] = ()
+    predictions: Sequence[str] = ()
+    scores: Sequence[str] = ()  # under a threshold, the predictions are scores
+    # Squared weights are a third of a weighted count's work, and only intervals and tallies read them.
+    squares: bool = True
+
+    @classmethod
+    def of(
+        cls,
+        options: Options,
+        actual: Named,
+        *,
+        keys: Sequence[Named] = (),
+        predictions: Sequence[Named] = (),
+        scores: Sequence[Named] = (),
+        **measures: Named,
+    ) -> Request:
+        groups, predicted, scored = (
+            by_roles(len(keys)),
+            numbered("predicted", len(predictions)),
+            numbered("score", len(scores)),
+        )
+        named = dict(zip([*groups, "actual", *predicted, *scored], [*keys, actual, *predictions, *scores], strict=True))
+        named |= measures
+        columns = {role: column for role, (_, column) in named.items()}
+        names = {role: name for role, (name, _) in named.items()}
+        return cls(columns, names, options, groups, predicted, scored if options.threshold is None else predicted)
+
+    @cached_property
+    def by(self) -> tuple[str, ...]:
+        return tuple(self.names[role] for role in self.groups)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """The roles that labels are counted by."""
+        return [*self.groups, "actual", *self.predictions]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The roles that hold classes."""
+        return ["actual"] if self.scores else ["actual", *self.predictions]
+
+    @cached_property
+    def numbers(self) -> list[str]:
+        return [*self.scores, *(role for role in ("weight", "counts") if role in self.columns)]
+
+    def by_role(self, roles: Iterable[str]) -> Request:
+        """The same request of a table that has just these roles, each under its own name."""
+        return replace(self, columns={role: role for role in roles})
+
+    def column_names(self, source: str, also: type = str) -> dict[str, Any]:
+        """Each role's column name, for a source that can be addressed in no other way."""
+        for role, column in self.columns.items():
+            if not isinstance(column, (str, also)):
+                raise CrosstallyError(
+                    f"With {source}, give {self.names[role]} as a column name, not as a "
+                    f"{type(column).__name__}. Add it to the table as a column first."
+                )
+        return dict(self.columns)
+
+
+def check_key_names(by: Iterable[str], taken: Iterable[str]) -> None:
+    """Refuse a key whose name another column of the result has."""
+    seen = set(taken)
+    for name in by:
+        if name in seen:
+            raise CrosstallyError(
+                f"The key {name!r} has the name of another column of the result. "
+                f"Rename it: by={{{name + '_key'!r}: {name!r}}}, or --by {name}_key={name}."
+            )
+        seen.add(name)
