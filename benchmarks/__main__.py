@@ -2,10 +2,11 @@
 
 import argparse
 import importlib
+from pathlib import Path
 
 from benchmarks import harness
 
-SUITES = ["counting", "warehouse", "command", "inference", "scores", "grid", "coverage", "memory", "scaling"]
+SUITES = sorted(path.stem for path in Path(__file__).parent.glob("[a-z]*.py") if "\ndef main()" in path.read_text())
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Print ratios as Markdown tables.")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all by default")

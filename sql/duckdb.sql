@@ -190,9 +190,9 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
   ), ct_complete AS (
     SELECT
       s.*,
-      SUM(CASE WHEN s.actual IS NULL THEN s.weight ELSE 0 END) OVER (PARTITION BY s.by0 ORDER BY s.n_rows ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) AS unlabelled,
-      SUM(CASE WHEN NOT s.actual IS NULL THEN s.weight ELSE 0 END) OVER (PARTITION BY s.by0 ORDER BY s.n_rows ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) AS labelled,
-      SUM(CASE WHEN NOT s.actual IS NULL AND NOT s.predicted IS NULL THEN s.weight ELSE 0 END) OVER (PARTITION BY s.by0 ORDER BY s.n_rows ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) AS answered
+      SUM(CASE WHEN s.actual IS NULL THEN s.weight ELSE 0 END) OVER (PARTITION BY s.by0) + SUM(0) OVER () AS unlabelled,
+      SUM(CASE WHEN NOT s.actual IS NULL THEN s.weight ELSE 0 END) OVER (PARTITION BY s.by0) + SUM(0) OVER () AS labelled,
+      SUM(CASE WHEN NOT s.actual IS NULL AND NOT s.predicted IS NULL THEN s.weight ELSE 0 END) OVER (PARTITION BY s.by0) + SUM(0) OVER () AS answered
     FROM ct_labelled AS s
   ), ct_kept_check AS (
     SELECT

@@ -52,11 +52,11 @@ def test_page(page):
 
 
 def test_the_reference_is_complete():
-    reference = (ROOT / "docs" / "api.md").read_text()
+    reference = "".join(page.read_text() for page in PAGES)
     assert [name for name in (*ct.__all__, *METRICS) if not re.search(rf"`{name}\b", reference)] == []
 
 
-@pytest.mark.parametrize("module", ["api.label_metrics", "api.tables", "api.score_metrics", "expr"])
+@pytest.mark.parametrize("module", ["api.label_metrics", "api.tables", "api.scores.metrics", "expr"])
 def test_docstrings(module):
     failed, attempted = doctest.testmod(importlib.import_module(f"crosstally.{module}"))
     assert (failed, attempted > 0) == (0, True)

@@ -9,13 +9,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from crosstally.api.keywords import Baseline, Keys, Values
-from crosstally.options import Average, Engine, IfExists, Missing, Output
+from crosstally.model.options import Average, Engine, IfExists, Missing, Output
 from crosstally import expr as expr, plot as plot
 from crosstally.errors import CrosstallyError as CrosstallyError
 from crosstally.errors import DatabaseError as DatabaseError
 from crosstally.errors import MissingFileError as MissingFileError
 from crosstally.errors import NoRowsError as NoRowsError
-from crosstally.counts import Tally as Tally
+from crosstally.api.tallies import Tally as Tally
 from crosstally.api.verdict import Verdict as Verdict
 from crosstally.api.warehouse import query as query
 from crosstally.api.warehouse import table as table
@@ -122,31 +122,6 @@ def accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., no
     **options: Unpack[_Overall]) -> Any: ...
 
 @overload
-def average_precision_score(y_true: Any, y_score: Any, *, average: str = ..., by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = 1,
-    encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error', output: None = None) -> float:
-    """The mean of the precision at each positive row's score, with no interpolation."""
-@overload
-def average_precision_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, average: str = ...,
-    by: None = None, data: Any = None, pos_label: Any = 1, output: None = None, **options: Unpack[_Ranking]) -> float: ...
-@overload
-def average_precision_score(y_true: Any, y_score: Any, *,
-    average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys, data: None = None,
-    pos_label: Any = 1, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
-@overload
-def average_precision_score(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *,
-    average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys, data: Any = None,
-    pos_label: Any = 1, output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
-@overload
-def average_precision_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any,
-    *, average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys, data: Any = None,
-    pos_label: Any = 1, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
-@overload
-def average_precision_score(*columns: Any, y_true: Values = ..., y_score: Values = ...,
-    average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys | None = None,
-    data: Any = None, pos_label: Any = 1, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
-
-@overload
 def balanced_accuracy_score(y_true: Any, y_pred: Any, *, adjusted: bool = False, by: None = None,
     data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
     pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
@@ -170,96 +145,6 @@ def balanced_accuracy_score(table: pd.DataFrame | str | PathLike[str], /, y_true
 def balanced_accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., adjusted: bool = False,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
     **options: Unpack[_Overall]) -> Any: ...
-
-@overload
-def best_threshold(tally: Tally, /, metric: str | None = None, *, require: str | Iterable[str] = (),
-    costs: Mapping[str, float] | None = None, zero_division: float = 0.0, by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
-@overload
-def best_threshold(y_true: Any, y_score: Any, metric: str | None = None, *, require: str | Iterable[str] = (),
-    costs: Mapping[str, float] | None = None, zero_division: float = 0.0, by: Keys | None = None,
-    data: None = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
-    output: None = None) -> pd.DataFrame:
-    """Each group's row of `threshold_table` with the best `metric` (F1 by default), or the lowest cost."""
-@overload
-def best_threshold(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, metric: str | None = None, *,
-    require: str | Iterable[str] = (), costs: Mapping[str, float] | None = None, zero_division: float = 0.0,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Ranking]) -> _Polars: ...
-@overload
-def best_threshold(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any,
-    metric: str | None = None, *, require: str | Iterable[str] = (), costs: Mapping[str, float] | None = None,
-    zero_division: float = 0.0, by: Keys | None = None, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
-@overload
-def best_threshold(y_true: Any, y_score: Any, metric: str | None = None, *, require: str | Iterable[str] = (),
-    costs: Mapping[str, float] | None = None, zero_division: float = 0.0, by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Ranking]) -> pl.DataFrame: ...
-@overload
-def best_threshold(table: object, /, y_true: str | pl.Expr, y_score: Any, metric: str | None = None, *,
-    require: str | Iterable[str] = (), costs: Mapping[str, float] | None = None, zero_division: float = 0.0,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Literal['polars'],
-    **options: Unpack[_Ranking]) -> pl.DataFrame: ...
-@overload
-def best_threshold(*columns: Any, y_true: Values = ..., y_score: Values = ..., metric: str | None = ...,
-    require: str | Iterable[str] = (), costs: Mapping[str, float] | None = None, zero_division: float = 0.0,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Ranking]) -> Any: ...
-
-@overload
-def brier_score_loss(y_true: Any, y_proba: Any, *, scale_by_half: bool | Literal['auto'] = 'auto',
-    by: None = None, data: Any = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, missing: Missing = 'error', output: None = None) -> float:
-    """The mean squared error of the probabilities. By default it is halved for two classes, to lie in 0 to 1."""
-@overload
-def brier_score_loss(table: object, /, y_true: str | pl.Expr, y_proba: Any, *,
-    scale_by_half: bool | Literal['auto'] = 'auto', by: None = None, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Ranking]) -> float: ...
-@overload
-def brier_score_loss(y_true: Any, y_proba: Any, *, scale_by_half: bool | Literal['auto'] = 'auto', by: Keys,
-    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
-@overload
-def brier_score_loss(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *,
-    scale_by_half: bool | Literal['auto'] = 'auto', by: Keys, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
-@overload
-def brier_score_loss(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_proba: Any, *,
-    scale_by_half: bool | Literal['auto'] = 'auto', by: Keys, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
-@overload
-def brier_score_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ...,
-    scale_by_half: bool | Literal['auto'] = 'auto', by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
-
-@overload
-def calibration_table(y_true: Any, y_proba: Any, *, n_bins: int = 10,
-    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: None = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
-    output: None = None) -> pd.DataFrame:
-    """`*by, bin, low, high, rows, mean_score, observed_rate` for each bin that holds rows."""
-@overload
-def calibration_table(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
-    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
-@overload
-def calibration_table(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_proba: Any, *,
-    n_bins: int = 10, strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
-@overload
-def calibration_table(y_true: Any, y_proba: Any, *, n_bins: int = 10,
-    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Ranking]) -> pl.DataFrame: ...
-@overload
-def calibration_table(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
-    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Ranking]) -> pl.DataFrame: ...
-@overload
-def calibration_table(*columns: Any, y_true: Values = ..., y_proba: Values = ..., n_bins: int = 10,
-    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
 
 @overload
 def check(y_true: Any, y_pred: Any, *, require: str | Iterable[str], baseline: Baseline | None = None,
@@ -454,19 +339,6 @@ def confusion_matrix(table: object, /, y_true: str | pl.Expr, y_pred: Any,
 def confusion_matrix(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     normalised: bool | Literal['true', 'pred', 'all'] = True, as_frame: bool = False, by: None = None,
     data: Any = None, pos_label: Any = None, **options: Unpack[_Showing]) -> Any: ...
-
-@overload
-def counts_sql(y_true: Any, y_pred: Any, *, dialect: str | None = None, by: Keys | None = None,
-    data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, counts: Values = None, threshold: float | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> str:
-    """One SELECT that gives `confusion_counts`. It takes what `report_sql` takes."""
-@overload
-def counts_sql(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, dialect: str | None = None,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Querying]) -> str: ...
-@overload
-def counts_sql(*columns: Any, y_true: str | None = ..., y_pred: str | None = ..., dialect: str | None = None,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Querying]) -> str: ...
 
 @overload
 def f1_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
@@ -665,30 +537,6 @@ def jaccard_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., ave
     **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
-def log_loss(y_true: Any, y_proba: Any, *, normalize: bool = True, by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
-    output: None = None) -> float:
-    """The mean of -log(probability of the actual class), or with `normalize=False` the sum."""
-@overload
-def log_loss(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, normalize: bool = True, by: None = None,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> float: ...
-@overload
-def log_loss(y_true: Any, y_proba: Any, *, normalize: bool = True, by: Keys, data: None = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
-@overload
-def log_loss(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *, normalize: bool = True, by: Keys,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
-@overload
-def log_loss(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_proba: Any, *,
-    normalize: bool = True, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Ranking]) -> pd.DataFrame: ...
-@overload
-def log_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ..., normalize: bool = True,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Ranking]) -> Any: ...
-
-@overload
 def matthews_corrcoef(y_true: Any, y_pred: Any, *, by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
     pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
@@ -745,32 +593,6 @@ def npv_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Exp
 def npv_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
     **options: Unpack[_Scoring]) -> Any: ...
-
-@overload
-def precision_recall_curve(y_true: Any, y_score: Any, *, drop_intermediate: bool = False, by: None = None,
-    data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
-    output: None = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    """The arrays (precision, recall, thresholds). With `by` or `output`, `*by, threshold, precision, recall`."""
-@overload
-def precision_recall_curve(table: object, /, y_true: str | pl.Expr, y_score: Any, *,
-    drop_intermediate: bool = False, by: None = None, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Ranking]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]: ...
-@overload
-def precision_recall_curve(y_true: Any, y_score: Any, *, drop_intermediate: bool = False, by: Keys,
-    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
-@overload
-def precision_recall_curve(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *,
-    drop_intermediate: bool = False, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Ranking]) -> _Polars: ...
-@overload
-def precision_recall_curve(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any, *,
-    drop_intermediate: bool = False, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Ranking]) -> pd.DataFrame: ...
-@overload
-def precision_recall_curve(*columns: Any, y_true: Values = ..., y_score: Values = ...,
-    drop_intermediate: bool = False, by: Keys | None = None, data: Any = None, pos_label: Any = None,
-    output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
 
 @overload
 def precision_recall_fscore_support(y_true: Any, y_pred: Any, average: Average | None = None, *,
@@ -861,20 +683,243 @@ def recall_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., aver
     **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
-def report_sql(y_true: Any, y_pred: Any, *, dialect: str | None = None, by: Keys | None = None,
-    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, data: Any = None,
+def specificity_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None,
+    data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+@overload
+def specificity_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, counts: Values = None, threshold: float | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> str:
-    """One SELECT that gives the report from one scan, for a table name, a `table` or a `query`."""
+    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
+    output: None = None) -> NDArray[Any]:
+    """tn / (tn + fp): the true negative rate."""
 @overload
-def report_sql(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, dialect: str | None = None,
-    by: Keys | None = None, metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None,
-    data: Any = None, pos_label: Any = None, **options: Unpack[_Querying]) -> str: ...
+def specificity_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
+    by: None = None, data: Any = None, pos_label: None = None, output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
 @overload
-def report_sql(*columns: Any, y_true: str | None = ..., y_pred: str | None = ..., dialect: str | None = None,
-    by: Keys | None = None, metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None,
-    data: Any = None, pos_label: Any = None, **options: Unpack[_Querying]) -> str: ...
+def specificity_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
+    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+@overload
+def specificity_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *,
+    by: None = None, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+@overload
+def specificity_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
+    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+@overload
+def specificity_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
+    by: Keys, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
+@overload
+def specificity_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
+    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
+    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+@overload
+def specificity_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Any: ...
+
+@overload
+def tally(y_true: Any, y_pred: Any, *, by: Keys | None = None, id: str | None = None, data: Any = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    threshold: float | None = None, engine: Engine | None = None) -> Tally:
+    """Count once, to score, add up or save later. `counts` names the rows' counts in an aggregated table."""
+@overload
+def tally(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
+    id: str | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Counting]) -> Tally: ...
+@overload
+def tally(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
+    id: str | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Counting]) -> Tally: ...
+
+@overload
+def top_confusions(y_true: Any, y_pred: Any, *, n: int = 10, by: Keys | None = None, data: None = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    output: None = None, target_names: Mapping[Any, str] | Iterable[str] | None = None) -> pd.DataFrame:
+    """Each group's `n` commonest mistakes: `*by, actual, predicted, count, share` (of the actual class)."""
+@overload
+def top_confusions(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, n: int = 10,
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: None = None,
+    **options: Unpack[_Listing]) -> _Polars: ...
+@overload
+def top_confusions(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
+    n: int = 10, by: Keys | None = None, data: Any = None, pos_label: Any = None, output: None = None,
+    **options: Unpack[_Listing]) -> pd.DataFrame: ...
+@overload
+def top_confusions(y_true: Any, y_pred: Any, *, n: int = 10, by: Keys | None = None, data: Any = None,
+    pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Listing]) -> pl.DataFrame: ...
+@overload
+def top_confusions(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, n: int = 10, by: Keys | None = None,
+    data: Any = None, pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Listing]) -> pl.DataFrame: ...
+@overload
+def top_confusions(*columns: Any, y_true: Values = ..., y_pred: Values = ..., n: int = 10,
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
+    **options: Unpack[_Listing]) -> Any: ...
+
+@overload
+def average_precision_score(y_true: Any, y_score: Any, *, average: str = ..., by: None = None, data: Any = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = 1,
+    encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error', output: None = None) -> float:
+    """The mean of the precision at each positive row's score, with no interpolation."""
+@overload
+def average_precision_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, average: str = ...,
+    by: None = None, data: Any = None, pos_label: Any = 1, output: None = None, **options: Unpack[_Ranking]) -> float: ...
+@overload
+def average_precision_score(y_true: Any, y_score: Any, *,
+    average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys, data: None = None,
+    pos_label: Any = 1, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+@overload
+def average_precision_score(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *,
+    average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys, data: Any = None,
+    pos_label: Any = 1, output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
+@overload
+def average_precision_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any,
+    *, average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys, data: Any = None,
+    pos_label: Any = 1, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+@overload
+def average_precision_score(*columns: Any, y_true: Values = ..., y_score: Values = ...,
+    average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys | None = None,
+    data: Any = None, pos_label: Any = 1, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
+
+@overload
+def best_threshold(tally: Tally, /, metric: str | None = None, *, require: str | Iterable[str] = (),
+    costs: Mapping[str, float] | None = None, zero_division: float = 0.0, by: Keys | None = None,
+    data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
+@overload
+def best_threshold(y_true: Any, y_score: Any, metric: str | None = None, *, require: str | Iterable[str] = (),
+    costs: Mapping[str, float] | None = None, zero_division: float = 0.0, by: Keys | None = None,
+    data: None = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
+    output: None = None) -> pd.DataFrame:
+    """Each group's row of `threshold_table` with the best `metric` (F1 by default), or the lowest cost."""
+@overload
+def best_threshold(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, metric: str | None = None, *,
+    require: str | Iterable[str] = (), costs: Mapping[str, float] | None = None, zero_division: float = 0.0,
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: None = None,
+    **options: Unpack[_Ranking]) -> _Polars: ...
+@overload
+def best_threshold(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any,
+    metric: str | None = None, *, require: str | Iterable[str] = (), costs: Mapping[str, float] | None = None,
+    zero_division: float = 0.0, by: Keys | None = None, data: Any = None, pos_label: Any = None,
+    output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+@overload
+def best_threshold(y_true: Any, y_score: Any, metric: str | None = None, *, require: str | Iterable[str] = (),
+    costs: Mapping[str, float] | None = None, zero_division: float = 0.0, by: Keys | None = None,
+    data: Any = None, pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Ranking]) -> pl.DataFrame: ...
+@overload
+def best_threshold(table: object, /, y_true: str | pl.Expr, y_score: Any, metric: str | None = None, *,
+    require: str | Iterable[str] = (), costs: Mapping[str, float] | None = None, zero_division: float = 0.0,
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Literal['polars'],
+    **options: Unpack[_Ranking]) -> pl.DataFrame: ...
+@overload
+def best_threshold(*columns: Any, y_true: Values = ..., y_score: Values = ..., metric: str | None = ...,
+    require: str | Iterable[str] = (), costs: Mapping[str, float] | None = None, zero_division: float = 0.0,
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
+    **options: Unpack[_Ranking]) -> Any: ...
+
+@overload
+def brier_score_loss(y_true: Any, y_proba: Any, *, scale_by_half: bool | Literal['auto'] = 'auto',
+    by: None = None, data: Any = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, missing: Missing = 'error', output: None = None) -> float:
+    """The mean squared error of the probabilities. By default it is halved for two classes, to lie in 0 to 1."""
+@overload
+def brier_score_loss(table: object, /, y_true: str | pl.Expr, y_proba: Any, *,
+    scale_by_half: bool | Literal['auto'] = 'auto', by: None = None, data: Any = None, pos_label: Any = None,
+    output: None = None, **options: Unpack[_Ranking]) -> float: ...
+@overload
+def brier_score_loss(y_true: Any, y_proba: Any, *, scale_by_half: bool | Literal['auto'] = 'auto', by: Keys,
+    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+@overload
+def brier_score_loss(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *,
+    scale_by_half: bool | Literal['auto'] = 'auto', by: Keys, data: Any = None, pos_label: Any = None,
+    output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
+@overload
+def brier_score_loss(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_proba: Any, *,
+    scale_by_half: bool | Literal['auto'] = 'auto', by: Keys, data: Any = None, pos_label: Any = None,
+    output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+@overload
+def brier_score_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ...,
+    scale_by_half: bool | Literal['auto'] = 'auto', by: Keys | None = None, data: Any = None,
+    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
+
+@overload
+def calibration_table(y_true: Any, y_proba: Any, *, n_bins: int = 10,
+    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: None = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
+    output: None = None) -> pd.DataFrame:
+    """`*by, bin, low, high, rows, mean_score, observed_rate` for each bin that holds rows."""
+@overload
+def calibration_table(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
+    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: Any = None,
+    pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
+@overload
+def calibration_table(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_proba: Any, *,
+    n_bins: int = 10, strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None,
+    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+@overload
+def calibration_table(y_true: Any, y_proba: Any, *, n_bins: int = 10,
+    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: Any = None,
+    pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Ranking]) -> pl.DataFrame: ...
+@overload
+def calibration_table(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
+    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: Any = None,
+    pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Ranking]) -> pl.DataFrame: ...
+@overload
+def calibration_table(*columns: Any, y_true: Values = ..., y_proba: Values = ..., n_bins: int = 10,
+    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: Any = None,
+    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
+
+@overload
+def log_loss(y_true: Any, y_proba: Any, *, normalize: bool = True, by: None = None, data: Any = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
+    output: None = None) -> float:
+    """The mean of -log(probability of the actual class), or with `normalize=False` the sum."""
+@overload
+def log_loss(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, normalize: bool = True, by: None = None,
+    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> float: ...
+@overload
+def log_loss(y_true: Any, y_proba: Any, *, normalize: bool = True, by: Keys, data: None = None,
+    pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+@overload
+def log_loss(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *, normalize: bool = True, by: Keys,
+    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
+@overload
+def log_loss(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_proba: Any, *,
+    normalize: bool = True, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
+    **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+@overload
+def log_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ..., normalize: bool = True,
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
+    **options: Unpack[_Ranking]) -> Any: ...
+
+@overload
+def precision_recall_curve(y_true: Any, y_score: Any, *, drop_intermediate: bool = False, by: None = None,
+    data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
+    output: None = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """The arrays (precision, recall, thresholds). With `by` or `output`, `*by, threshold, precision, recall`."""
+@overload
+def precision_recall_curve(table: object, /, y_true: str | pl.Expr, y_score: Any, *,
+    drop_intermediate: bool = False, by: None = None, data: Any = None, pos_label: Any = None,
+    output: None = None, **options: Unpack[_Ranking]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]: ...
+@overload
+def precision_recall_curve(y_true: Any, y_score: Any, *, drop_intermediate: bool = False, by: Keys,
+    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+@overload
+def precision_recall_curve(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *,
+    drop_intermediate: bool = False, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
+    **options: Unpack[_Ranking]) -> _Polars: ...
+@overload
+def precision_recall_curve(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any, *,
+    drop_intermediate: bool = False, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
+    **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+@overload
+def precision_recall_curve(*columns: Any, y_true: Values = ..., y_score: Values = ...,
+    drop_intermediate: bool = False, by: Keys | None = None, data: Any = None, pos_label: Any = None,
+    output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
 
 @overload
 def roc_auc_score(y_true: Any, y_score: Any, *, average: str = ..., max_fpr: float | None = None,
@@ -932,54 +977,6 @@ def roc_curve(*columns: Any, y_true: Values = ..., y_score: Values = ..., drop_i
     **options: Unpack[_Ranking]) -> Any: ...
 
 @overload
-def specificity_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
-@overload
-def specificity_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: None = None) -> NDArray[Any]:
-    """tn / (tn + fp): the true negative rate."""
-@overload
-def specificity_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
-    by: None = None, data: Any = None, pos_label: None = None, output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
-@overload
-def specificity_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
-@overload
-def specificity_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *,
-    by: None = None, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
-@overload
-def specificity_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
-@overload
-def specificity_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
-    by: Keys, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
-@overload
-def specificity_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
-    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
-@overload
-def specificity_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
-
-@overload
-def tally(y_true: Any, y_pred: Any, *, by: Keys | None = None, data: Any = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None) -> Tally:
-    """Count once, to score, add up or save later. `counts` names the rows' counts in an aggregated table."""
-@overload
-def tally(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, **options: Unpack[_Counting]) -> Tally: ...
-@overload
-def tally(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, **options: Unpack[_Counting]) -> Tally: ...
-
-@overload
 def threshold_table(y_true: Any, y_score: Any, *, thresholds: Iterable[float] | None = None,
     metrics: Iterable[str] = ('precision', 'recall', 'f1'), zero_division: float = 0.0, by: Keys | None = None,
     data: None = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
@@ -1012,32 +1009,6 @@ def threshold_table(*columns: Any, y_true: Values = ..., y_score: Values = ...,
     output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
 
 @overload
-def top_confusions(y_true: Any, y_pred: Any, *, n: int = 10, by: Keys | None = None, data: None = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
-    output: None = None, target_names: Mapping[Any, str] | Iterable[str] | None = None) -> pd.DataFrame:
-    """Each group's `n` commonest mistakes: `*by, actual, predicted, count, share` (of the actual class)."""
-@overload
-def top_confusions(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, n: int = 10,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Listing]) -> _Polars: ...
-@overload
-def top_confusions(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
-    n: int = 10, by: Keys | None = None, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Listing]) -> pd.DataFrame: ...
-@overload
-def top_confusions(y_true: Any, y_pred: Any, *, n: int = 10, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Listing]) -> pl.DataFrame: ...
-@overload
-def top_confusions(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, n: int = 10, by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Listing]) -> pl.DataFrame: ...
-@overload
-def top_confusions(*columns: Any, y_true: Values = ..., y_pred: Values = ..., n: int = 10,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Listing]) -> Any: ...
-
-@overload
 def top_k_accuracy_score(y_true: Any, y_score: Any, *, k: int = 2, normalize: bool = True, by: None = None,
     data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
     pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
@@ -1062,6 +1033,35 @@ def top_k_accuracy_score(table: pd.DataFrame | str | PathLike[str], /, y_true: s
 def top_k_accuracy_score(*columns: Any, y_true: Values = ..., y_score: Values = ..., k: int = 2,
     normalize: bool = True, by: Keys | None = None, data: Any = None, pos_label: Any = None,
     output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
+
+@overload
+def counts_sql(y_true: Any, y_pred: Any, *, dialect: str | None = None, by: Keys | None = None,
+    data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, counts: Values = None, threshold: float | None = None, missing: Missing = 'error',
+    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> str:
+    """One SELECT that gives `confusion_counts`. It takes what `report_sql` takes."""
+@overload
+def counts_sql(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, dialect: str | None = None,
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Querying]) -> str: ...
+@overload
+def counts_sql(*columns: Any, y_true: str | None = ..., y_pred: str | None = ..., dialect: str | None = None,
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Querying]) -> str: ...
+
+@overload
+def report_sql(y_true: Any, y_pred: Any, *, dialect: str | None = None, by: Keys | None = None,
+    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, data: Any = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, counts: Values = None, threshold: float | None = None, missing: Missing = 'error',
+    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> str:
+    """One SELECT that gives the report from one scan, for a table name, a `table` or a `query`."""
+@overload
+def report_sql(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, dialect: str | None = None,
+    by: Keys | None = None, metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None,
+    data: Any = None, pos_label: Any = None, **options: Unpack[_Querying]) -> str: ...
+@overload
+def report_sql(*columns: Any, y_true: str | None = ..., y_pred: str | None = ..., dialect: str | None = None,
+    by: Keys | None = None, metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None,
+    data: Any = None, pos_label: Any = None, **options: Unpack[_Querying]) -> str: ...
 
 @overload
 def write_report(y_true: Any, y_pred: Any, *, into: str | Sequence[str],

@@ -26,6 +26,7 @@ from crosstally.model.options import Average, Layout, Options
 __all__ = ["accuracy", "f1", "precision", "recall"]
 
 IntoColumn: TypeAlias = str | pl.Expr
+MEANINGS = dict.fromkeys(["y_true", "y_pred", "sample_weight"], "A column's name, or an expression.")
 
 
 @documented

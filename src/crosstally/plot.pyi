@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from crosstally.api.keywords import Baseline, Keys, Values
-from crosstally.options import Average, Engine, IfExists, Missing, Output
+from crosstally.model.options import Average, Engine, IfExists, Missing, Output
 from matplotlib.axes import Axes
 
 class _Drawing(TypedDict, total=False):

@@ -1,5 +1,6 @@
 """The public functions: signatures, docstrings and call forms. No arithmetic."""
 
+from crosstally.api import scores, warehouse
 from crosstally.api.comparing import compare
 from crosstally.api.label_metrics import (
     accuracy_score,
@@ -18,16 +19,7 @@ from crosstally.api.label_metrics import (
     recall_score,
     specificity_score,
 )
-from crosstally.api.scores.metrics import (
-    average_precision_score,
-    brier_score_loss,
-    log_loss,
-    precision_recall_curve,
-    roc_auc_score,
-    roc_curve,
-    top_k_accuracy_score,
-)
-from crosstally.api.scores.thresholds import best_threshold, calibration_table, threshold_table
+from crosstally.api.scores import *  # noqa: F403
 from crosstally.api.tables import (
     check,
     classification_report,
@@ -39,7 +31,7 @@ from crosstally.api.tables import (
 )
 from crosstally.api.tallies import Tally
 from crosstally.api.verdict import Verdict
-from crosstally.api.warehouse import counts_sql, query, report_sql, table, write_report
+from crosstally.api.warehouse import *  # noqa: F403
 from crosstally.errors import CrosstallyError, DatabaseError, MissingFileError, NoRowsError
 
 __all__ = [
@@ -50,11 +42,7 @@ __all__ = [
     "Tally",
     "Verdict",
     "accuracy_score",
-    "average_precision_score",
     "balanced_accuracy_score",
-    "best_threshold",
-    "brier_score_loss",
-    "calibration_table",
     "check",
     "classification_error",
     "classification_report",
@@ -62,29 +50,20 @@ __all__ = [
     "compare",
     "confusion_counts",
     "confusion_matrix",
-    "counts_sql",
     "f1_score",
     "false_negative_rate",
     "false_positive_rate",
     "fbeta_score",
     "format_report",
     "jaccard_score",
-    "log_loss",
     "matthews_corrcoef",
     "npv_score",
-    "precision_recall_curve",
     "precision_recall_fscore_support",
     "precision_score",
-    "query",
     "recall_score",
-    "report_sql",
-    "roc_auc_score",
-    "roc_curve",
     "specificity_score",
-    "table",
     "tally",
-    "threshold_table",
     "top_confusions",
-    "top_k_accuracy_score",
-    "write_report",
 ]
+__all__ += scores.__all__
+__all__ += warehouse.__all__

@@ -121,8 +121,8 @@ class Call:
 
     def joint_cells(self) -> Cells:
         """Scan the source. Each model has a column of predictions."""
-        cells = labels.finished(self.source.count(self.request), self.request)
-        return cells if self.options.threshold is None else positive.decided(cells, self.request)
+        cells = labels.checked(self.source.count(self.request), self.request)
+        return cells if self.options.threshold is None else positive.thresholded(cells, self.request)
 
     def cells(self) -> Cells:
         return labels.in_one_type(self.joint_cells()).stacked() if self.models else self.joint_cells()

@@ -20,6 +20,12 @@ from crosstally.errors import CrosstallyError
 from crosstally.inference import paired
 from crosstally.model.figures import Target
 
+MEANINGS = {
+    "y_a": "The first model's predictions, given as `y_true` is.",
+    "y_b": "The second model's predictions.",
+    "compare.metrics": 'More figures, named as in gates: "mcc", "weighted.recall", "class[fraud].recall", "each.f1".',
+}
+
 
 @call_forms
 def compare(

@@ -25,6 +25,14 @@ from crosstally.model.options import Average, Layout, check_choice
 # The averages whose result holds the positive class's own value.
 _OF_POSITIVE = ("binary", None)
 
+MEANINGS = {
+    "normalised": "True for a share, and False for a number of rows.",
+    "beta": "How many times as much recall counts as precision.",
+    "adjusted": "Rescale so that chance scores 0.",
+    "weights": '"linear" or "quadratic" makes a miss cost its distance in the order of the classes.',
+    "replace_undefined_by": "The value where agreement by chance is certain.",
+}
+
 
 def _scores(
     call: Call, metrics: Sequence[Metric], average: Average | None = None, *, among_listed: bool = False

@@ -31,6 +31,10 @@ _NAMED_CLASSES = 30
 _MAX_BLOCKS = 125
 _MAX_LEGEND = 12
 
+MEANINGS = {
+    "ax": "The Matplotlib Axes to draw on. By default, a new figure's.",
+}
+
 
 @call_forms
 def confusion_matrix(

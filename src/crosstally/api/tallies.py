@@ -10,11 +10,11 @@ from typing import Any, Literal
 import polars as pl
 
 from crosstally.errors import CrosstallyError, listing, plural, unknown
-from crosstally.labels import spelling
+from crosstally.labels import variants
 from crosstally.labels.merging import added, check_addable
 from crosstally.labels.relabel import relabelled
 from crosstally.model import ids, tallyfile
-from crosstally.model.cells import Cells, Origin
+from crosstally.model.cells import Cells, Count
 from crosstally.model.options import check_choice
 
 
@@ -26,7 +26,7 @@ class Tally:
     """
 
     def __init__(self, cells: Cells) -> None:
-        self.cells = cells if cells.origins else replace(cells, origins=(Origin(),))
+        self.cells = cells if cells.origins else replace(cells, origins=(Count(),))
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -93,7 +93,7 @@ class Tally:
         if not (callable(mapping) or isinstance(mapping, Mapping)):
             raise TypeError("relabel takes a mapping from label to label, or a function.")
         check_choice("only", only, (None, "actual", "predicted"))
-        cells = spelling.without_missing_words(self.cells, () if callable(mapping) else list(mapping))
+        cells = variants.without_missing_words(self.cells, () if callable(mapping) else list(mapping))
         return Tally(relabelled(cells, mapping, [only] if only else cells.label_roles))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from crosstally.api import results
+from crosstally.labels import is_named
 from crosstally.model.cells import concat
 from crosstally.model.figures import Gate, Target
 from crosstally.model.options import Output
@@ -45,7 +46,7 @@ class Figures:
             "absent": self.baseless.get(target.metric, table["support"] < 0) & expected,
             "in_truth": (table["support"] > 0) | (not per_class),
         }
-        return pl.DataFrame(columns).filter(chosen & target.selects(table["label"]) if per_class else chosen)
+        return pl.DataFrame(columns).filter(chosen & is_named(table["label"], target.label) if per_class else chosen)
 
 
 @dataclass(frozen=True, repr=False)

@@ -19,6 +19,21 @@ from crosstally.sources.base import Source
 if TYPE_CHECKING:
     from crosstally.sqlgen.cells import Scan
 
+__all__ = ["counts_sql", "query", "report_sql", "table", "write_report"]
+
+MEANINGS = {
+    "name": "A table or view: name, schema.name, catalog.schema.name, or a tuple of those parts.",
+    "sql": "A SELECT, which is passed on as it is written.",
+    "con": "A DuckDB or DB-API connection, a SQLAlchemy engine or connection, a Spark session, or a URL.",
+    "table.where": "SQL that picks the rows, which is passed on as it is written.",
+    "params": "Values for the markers in your SQL: the driver's own, or `:name` with SQLAlchemy and URLs.",
+    "dialect": 'The SQL to write, where no connection says it: "postgres", "bigquery", "snowflake" and so on.',
+    "into": "The table to write, which is created if it does not exist.",
+    "constants": "Values by name, such as a model's version. Each becomes a leading column.",
+    "if_exists": '"fail", "append", "replace" all rows, or "replace_groups" that this run writes again.',
+    "keys": 'The columns that "replace_groups" matches on. By default, the constants and `by`.',
+}
+
 # SQLGlot is imported inside each function, so that users of frames and files never load it.
 
 

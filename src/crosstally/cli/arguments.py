@@ -19,7 +19,7 @@ import click
 from crosstally import api
 from crosstally.api.call import Call
 from crosstally.errors import CrosstallyError, MissingFileError
-from crosstally.model.options import Spelled
+from crosstally.model.options import LabelText
 from crosstally.sources.files.paths import expand
 
 Arguments = Mapping[str, Any]
@@ -34,12 +34,12 @@ def keywords(arguments: Arguments) -> dict[str, Any]:
     if not found.get("ignore_case"):
         found.pop("ignore_case", None)
     if labels := items(arguments.get("labels", ())):
-        found["labels"] = "actual" if labels == ["actual"] else list(map(Spelled, labels))
+        found["labels"] = "actual" if labels == ["actual"] else list(map(LabelText, labels))
     if arguments.get("pos_label") is not None:
-        found["pos_label"] = Spelled(arguments["pos_label"])
+        found["pos_label"] = LabelText(arguments["pos_label"])
     if names := items(arguments.get("target_names", ())):
         by_label = all("=" in name for name in names)
-        found["target_names"] = {Spelled(k): v for k, v in pairs(names).items()} if by_label else names
+        found["target_names"] = {LabelText(k): v for k, v in pairs(names).items()} if by_label else names
     return found
 
 

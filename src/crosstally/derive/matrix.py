@@ -41,7 +41,7 @@ class Matrix(Grouped):
             classes, codes = _led_by(occurring.cast(classes.dtype), classes, codes)
         first = _positive(classes, cells, options) if binary else None
         if first is None and options.listed:
-            first, classes = labels.like(options.listed, classes, "labels", spelled=cells.spelled)
+            first, classes = labels.in_label_type(options.listed, classes, "labels", from_text=cells.from_text)
             if first.n_unique() < len(first):
                 raise CrosstallyError(f"labels names {listing(first.filter(first.is_duplicated())[:1])} twice.")
         if first is not None:
@@ -101,7 +101,7 @@ def _positive(classes: pl.Series, cells: Cells, options: Options) -> pl.Series:
             "average='macro', 'weighted' or 'micro', or labels=[one class] to score it against the rest."
         )
     positive = cells.positive if options.pos_label is None else options.pos_label
-    return positive_class(classes, positive, "average='binary'", spelled=cells.spelled)
+    return positive_class(classes, positive, "average='binary'", from_text=cells.from_text)
 
 
 def _led_by(first: pl.Series, classes: pl.Series, codes: list[Array]) -> tuple[pl.Series, list[Array]]:

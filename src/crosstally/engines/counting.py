@@ -64,6 +64,6 @@ def _refuse_early(rows: pl.DataFrame, request: Request) -> None:
     """Scores or ids given as labels would make a cell of every row, so look at a sample first."""
     places = np.arange(0, rows.height, rows.height // _SAMPLE)
     sample = pl.DataFrame([rows.get_column(role)[places] for role in request.labels])
-    labels.refuse_scores(Cells(sample, request.names, spelled=True), request)
+    labels.refuse_scores(Cells(sample, request.names, from_text=True), request)
     if any(column.n_unique() > 0.99 * sample.height for column in sample):
         limits.check_classes_of(rows.head(2 * limits.MAX_CLASSES), request.labels)

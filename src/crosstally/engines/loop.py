@@ -13,7 +13,7 @@ from crosstally.engines.numbers import with_numbers
 from crosstally.labels import spelling
 from crosstally.labels.merging import added
 from crosstally.model.cells import Cells, concat, merge, with_columns
-from crosstally.model.column import BATCH_ROWS, Batch, Part, PartSets, Spelling
+from crosstally.model.column import BATCH_ROWS, Batch, Part, PartSets, TextFormat
 from crosstally.model.request import Request
 from crosstally.util import limits, progress
 from crosstally.util.parallel import for_each
@@ -37,7 +37,7 @@ class _Pile:
         self._frames: list[pl.DataFrame] = []
         self._cells = self._settled = 0  # in all the frames, and when they were last merged
         self._order: pl.Series | None = None
-        self._spellings: dict[str, Spelling] = {}
+        self._spellings: dict[str, TextFormat] = {}
         self._lock = threading.Lock()
 
     def of(self, parts: Iterable[Part]) -> Cells:
@@ -66,7 +66,9 @@ class _Pile:
 
     def _note(self, batch: Batch, frame: pl.DataFrame) -> None:
         request = self._request
-        self._spellings |= {role: c.spelling | self._spellings.get(role) for role, c in batch.items() if c.spelling}
+        self._spellings |= {
+            role: c.text_format | self._spellings.get(role) for role, c in batch.items() if c.text_format
+        }
         if self._frames:
             return
         self._settled = frame.height

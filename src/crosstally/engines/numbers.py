@@ -29,13 +29,13 @@ def with_numbers(batch: Batch, request: Request) -> Batch:
     if "counts" in numbers:
         limits.check_rows(int(numbers["counts"].cast(pl.Int128).sum()))
         numbers["counts"] = numbers["counts"].cast(pl.Int64)
-    return {**batch, **{r: replace(batch[r], values=v, dictionary=None, spelling=None) for r, v in numbers.items()}}
+    return {**batch, **{r: replace(batch[r], values=v, dictionary=None, text_format=None) for r, v in numbers.items()}}
 
 
 def _numbers(column: Column, role: str, request: Request) -> pl.Series:
     values = column.plain()
-    if column.spelling:
-        return spelling.numbers(values, column.spelling, request.names[role], role)
+    if column.text_format:
+        return spelling.numbers(values, column.text_format, request.names[role], role)
     if not dtypes.is_number(values.dtype) and values.null_count() < len(values):
         raise CrosstallyError(not_numbers_message(request.names[role], dtypes.describe(values.dtype)))
     is_ready = values.dtype.is_integer() if role == "counts" else role in request.scores and values.dtype.is_float()

@@ -16,6 +16,7 @@ from crosstally.formulas.counts import AVERAGES, find_metric
 from crosstally.inference import mcnemar
 from crosstally.inference.margins import class_margins, group_margins, normal_quantile
 from crosstally.inference.sensitivity import Sensitivity
+from crosstally.labels import is_named
 from crosstally.model.figures import Target
 
 COLUMNS = ("metric", "a", "b", "delta", "delta_low", "delta_high", "p_value")
@@ -40,7 +41,7 @@ def _compare(slots: Slots, target: Target, z: float) -> pl.DataFrame:
     models = [Sensitivity(scorer.slots, scorer.terms) for scorer in scorers]
     if metric.kind == "class" and target.scope in ("each", "class"):
         shown = matrix.names[slots.code[slots.shown]]
-        chosen = target.selects(shown).to_numpy()
+        chosen = is_named(shown, target.label).to_numpy()
         if len(shown) and not chosen.any():
             raise CrosstallyError(f"{target.text!r} names no class. The classes are {listing(shown.unique().sort())}.")
         a, b = (scorer.classes()[0].filter(chosen) for scorer in scorers)

@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 
 from crosstally.errors import CrosstallyError, listing
-from crosstally.labels import spelling
+from crosstally.labels import spelling, variants
 from crosstally.model.cells import Cells
-from crosstally.model.options import Options, Spelled
+from crosstally.model.options import LabelText, Options
 from crosstally.model.request import Request
 from crosstally.util import dtypes, limits
 from crosstally.util.codes import may_hold_nan
@@ -20,7 +20,7 @@ from crosstally.util.codes import may_hold_nan
 ANY_FRACTION = 0.5
 
 
-def finished(cells: Cells, request: Request) -> Cells:
+def checked(cells: Cells, request: Request) -> Cells:
     """An engine's cells with scores refused, NaN as null, and any declared order noted."""
     if "counts" in request.columns:  # each batch may be within the limit, and their sum past it
         limits.check_rows(int(cells.frame["rows"].cast(pl.Int128).sum()))
@@ -44,18 +44,18 @@ def in_one_type(cells: Cells) -> Cells:
     return cells.with_columns(dtypes.unify(columns, [repr(cells.names[role]) for role in roles]))
 
 
-def settled(cells: Cells, options: Options) -> Cells:
+def with_text_rules(cells: Cells, options: Options) -> Cells:
     """Cells after the choices about text that wait until they are scored."""
     cells = joined_text(cells, options)
-    if cells.spelled:
-        spelling.check_numbers(cells, options.named)
+    if cells.from_text:
+        variants.check_numbers(cells, options.named)
     return cells
 
 
 def joined_text(cells: Cells, options: Options) -> Cells:
     """Cells with no words for a missing value, and one spelling of each label under `ignore_case`."""
-    cells = spelling.without_missing_words(cells, options.named)
-    return spelling.case_joined(cells, options.named) if options.ignore_case else cells
+    cells = variants.without_missing_words(cells, options.named)
+    return variants.case_joined(cells, options.named) if options.ignore_case else cells
 
 
 def joined_order(orders: Sequence[pl.Series | None]) -> pl.Series | None:
@@ -80,7 +80,7 @@ def refuse_scores(cells: Cells, request: Request) -> None:
             continue
         found = dtypes.fractions(column)
         if len(found) and options.listed:
-            named, found = like(options.listed, found, "labels", spelled=cells.spelled)
+            named, found = in_label_type(options.listed, found, "labels", from_text=cells.from_text)
             found = found.filter(~found.is_in(named.implode()))
         if len(found):
             raise CrosstallyError(scores_message(cells.names[column.name]))
@@ -101,8 +101,8 @@ def missing_message(name: str, rows: str) -> str:
     )
 
 
-def like(
-    values: Sequence[Any], column: pl.Series, option: str, *, spelled: bool = False
+def in_label_type(
+    values: Sequence[Any], column: pl.Series, option: str, *, from_text: bool = False
 ) -> tuple[pl.Series, pl.Series]:
     """An option's classes and a label column in one type, which is the column's own where they fit it."""
     texts = [isinstance(value, str) for value in values]
@@ -111,7 +111,7 @@ def like(
             f"{option} must be all text or all numbers, and none missing, but it has {listing(values)}."
         )
     given = pl.Series(column.name, list(values), strict=False)
-    if all(texts) and not dtypes.is_text(column.dtype) and (spelled or isinstance(values[0], Spelled)):
+    if all(texts) and not dtypes.is_text(column.dtype) and (from_text or isinstance(values[0], LabelText)):
         parsed = given.cast(column.dtype, strict=False) if column.dtype.is_temporal() else spelling.parsed(given)
         given = given if parsed is None or parsed.has_nulls() else parsed
     common, widened = dtypes.unify([given, column], [option, "the label column"])
@@ -122,3 +122,16 @@ def like(
     fitted = common.cast(column.dtype, strict=False)
     fits = (column.dtype.is_float() and common.dtype.is_float()) or fitted.cast(common.dtype).equals(common)
     return (fitted, column) if fits else (common, widened)
+
+
+def is_named(classes: pl.Series, name: str | None) -> pl.Series:
+    """Which of `classes` a name such as the one in `class[fraud].recall` picks. No name picks them all."""
+    if name is None:
+        return classes.is_not_null()
+    if dtypes.is_text(classes.dtype):
+        return (classes.cast(pl.String) == name).fill_null(False)
+    try:
+        named, classes = in_label_type([LabelText(name)], classes, "class")
+    except CrosstallyError:  # a word among numbers is simply a class that does not occur
+        return classes.is_null() & classes.is_not_null()
+    return (classes == named).fill_null(False)

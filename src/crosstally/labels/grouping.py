@@ -12,7 +12,7 @@ import polars as pl
 
 from crosstally import labels
 from crosstally.errors import CrosstallyError, NoRowsError, plural
-from crosstally.labels import spelling
+from crosstally.labels import variants
 from crosstally.labels.positive import threshold_notes
 from crosstally.model.cells import Cells
 from crosstally.model.options import Options
@@ -85,14 +85,14 @@ class Settled:
 def settle(cells: Cells, options: Options, *, also_required: Sequence[str] = (), named: Sequence[Any] = ()) -> Settled:
     """`missing` applies to the labels and to `also_required`. `named` are classes that the caller has vouched for."""
     roles = cells.label_roles
-    cells = labels.settled(
+    cells = labels.with_text_rules(
         labels.in_one_type(cells), replace(options, labels=[*options.listed, *named]) if named else options
     )
     frame, omitted = _without_missing(cells, options.missing, [*roles, *also_required])
     classes, codes = encode(pl.concat([frame.get_column(role) for role in roles]))
     limits.check_classes(len(classes))
-    if cells.spelled and classes.dtype == pl.String:
-        spelling.check_case(classes, options.listed)
+    if cells.from_text and classes.dtype == pl.String:
+        variants.check_case(classes, options.listed)
     keys, group = encode_rows([frame.get_column(role) for role in by_roles(len(cells.by))], frame.height)
     count = frame.get_column("weight" if cells.weighted else "rows").to_numpy()
     if cells.weighted:

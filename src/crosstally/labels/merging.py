@@ -9,10 +9,10 @@ from itertools import chain
 import polars as pl
 
 from crosstally.errors import CrosstallyError, listing
-from crosstally.labels import joined_order, spelling
+from crosstally.labels import joined_order, spelling, variants
 from crosstally.labels.positive import common_positive, with_one_negative
 from crosstally.model.cells import Cells, merge, written
-from crosstally.model.column import Spelling
+from crosstally.model.column import TextFormat
 from crosstally.model.request import by_roles
 
 
@@ -42,16 +42,16 @@ def check_addable(parts: Sequence[Cells]) -> None:
 def added(parts: Sequence[Cells]) -> Cells:
     """The sum of counts with the same roles."""
     parts = with_one_negative(parts)
-    spelled, quoted = all(part.spelled for part in parts), any(part.quoted for part in parts)
-    parts = _typed_together(parts, parts[0].label_roles) if spelled else parts
+    from_text, quoted = all(part.from_text for part in parts), any(part.quoted for part in parts)
+    parts = _typed_together(parts, parts[0].label_roles) if from_text else parts
     for role in by_roles(len(parts[0].by)):
         parts = _typed_together(parts, [role])
-        if spelled and any(part.frame[role].dtype == pl.String for part in parts):
+        if from_text and any(part.frame[role].dtype == pl.String for part in parts):
             # A tally that kept no spellings: one day's keys may happen to be digits.
             parts = [spelling.as_written(part, [role]) for part in parts]
     # Whether NA is a class can stay open only while every part is bare text.
-    if quoted or not spelled or any(part.frame["actual"].dtype != pl.String for part in parts):
-        parts = [spelling.without_missing_words(part) for part in parts]
+    if quoted or not from_text or any(part.frame["actual"].dtype != pl.String for part in parts):
+        parts = [variants.without_missing_words(part) for part in parts]
     shared = reduce(set.intersection, (set(part.frame.columns) for part in parts))
     columns = [name for name in parts[0].frame.columns if name in shared]
     assumed = {part.assumed_negative for part in parts}
@@ -59,9 +59,9 @@ def added(parts: Sequence[Cells]) -> Cells:
         merge([pl.DataFrame([part.frame[name] for name in columns]) for part in parts], parts[0].names, parts[0].sums),
         parts[0].names,
         joined_order([part.order for part in parts]),
-        spelled,
+        from_text,
         assumed.pop() if len(assumed) == 1 else None,
-        quoted=spelled and quoted,
+        quoted=from_text and quoted,
         thresholds=frozenset().union(*(part.thresholds for part in parts)),
         positive=common_positive(parts),
         sums=parts[0].sums,
@@ -77,7 +77,7 @@ def _typed_together(parts: Sequence[Cells], roles: Sequence[str]) -> Sequence[Ce
         return parts
     # Only a file with decimal commas can have made a number of text with a comma.
     commas = pl.concat([part.frame[written(role)] for part in typed for role in roles]).str.contains(",").any()
-    style = Spelling(bool(commas), dates=any(part.frame[roles[0]].dtype == pl.Date for part in typed))
+    style = TextFormat(bool(commas), dates=any(part.frame[roles[0]].dtype == pl.Date for part in typed))
     parts = [spelling.as_written(part, roles) for part in parts]
 
     def retyped(some: Sequence[Cells]) -> list[pl.Series]:

@@ -9,21 +9,23 @@ from typing import Any
 import polars as pl
 
 from crosstally.errors import CrosstallyError, listing
-from crosstally.labels import like, settled, spelling
+from crosstally.labels import in_label_type, spelling, variants, with_text_rules
 from crosstally.labels.relabel import relabelled
 from crosstally.model.cells import Cells
 from crosstally.model.request import Request
 from crosstally.util import dtypes
 
 
-def positive_class(classes: pl.Series, pos_label: Any, purpose: str, *, spelled: bool = False) -> pl.Series:
+def positive_class(classes: pl.Series, pos_label: Any, purpose: str, *, from_text: bool = False) -> pl.Series:
     """The positive one of `classes`, as a column of one value. Beside a single class, it need not occur."""
     if pos_label is None and not dtypes.is_number(classes.dtype) and classes.dtype != pl.Null:
         raise CrosstallyError(
             f"{purpose} needs to know which class is positive. Pass pos_label (--pos-label)"
             + (f", one of {listing(classes)}." if len(classes) else ".")
         )
-    positive, classes = like([1 if pos_label is None else pos_label], classes, "pos_label", spelled=spelled)
+    positive, classes = in_label_type(
+        [1 if pos_label is None else pos_label], classes, "pos_label", from_text=from_text
+    )
     if len(classes) >= 2 and positive[0] not in classes.to_list():
         raise CrosstallyError(
             f"The positive class {positive[0]!r} is not among the labels. Pass pos_label (--pos-label), "
@@ -40,16 +42,16 @@ def require_plain_one(classes: pl.Series, score: str) -> None:
         )
 
 
-def decided(cells: Cells, request: Request) -> Cells:
+def thresholded(cells: Cells, request: Request) -> Cells:
     """Replace "reached the threshold" with the positive class, and "did not" with the other."""
     options = request.options
-    cells = settled(cells, options)
+    cells = with_text_rules(cells, options)
     actual = cells.frame["actual"]
     classes = actual.unique().drop_nulls()
-    if cells.spelled and classes.dtype == pl.String:
-        spelling.check_case(classes, options.listed)
+    if cells.from_text and classes.dtype == pl.String:
+        variants.check_case(classes, options.listed)
     if options.listed:
-        classes = pl.concat(like(options.listed, classes, "labels", spelled=cells.spelled)).unique()
+        classes = pl.concat(in_label_type(options.listed, classes, "labels", from_text=cells.from_text)).unique()
     if len(classes) > 2:
         raise CrosstallyError(
             f"A threshold decides between two classes, but there are {len(classes):,}: {listing(classes.sort())}. "
@@ -59,7 +61,7 @@ def decided(cells: Cells, request: Request) -> Cells:
         classes = pl.Series(dtype=pl.Null)  # a file with no labels makes them text by accident
     elif options.pos_label is None:
         require_plain_one(classes.sort(), cells.names["predicted"])
-    positive = positive_class(classes.sort(), options.pos_label, "A threshold", spelled=cells.spelled)
+    positive = positive_class(classes.sort(), options.pos_label, "A threshold", from_text=cells.from_text)
     classes, actual = dtypes.cast(classes, positive.dtype), dtypes.cast(actual, positive.dtype)
     negative = classes.filter(classes != positive)
     if negative.is_empty() and dtypes.is_number(positive.dtype) and positive[0] in (0, 1):
@@ -81,7 +83,9 @@ def with_positive(cells: Cells, pos_label: Any) -> Cells:
     """Record the positive class of predictions that needed no threshold."""
     if pos_label is None or cells.positive is not None:
         return cells
-    return replace(cells, positive=like([pos_label], cells.frame["actual"], "pos_label", spelled=cells.spelled)[0][0])
+    return replace(
+        cells, positive=in_label_type([pos_label], cells.frame["actual"], "pos_label", from_text=cells.from_text)[0][0]
+    )
 
 
 def common_positive(parts: Sequence[Cells]) -> Any:

@@ -14,7 +14,7 @@ from crosstally.util.codes import encode, take
 
 
 def relabelled(cells: Cells, mapping: Mapping[Any, Any] | Callable[[Any], Any], roles: Sequence[str]) -> Cells:
-    if cells.spelled and not callable(mapping):  # beside names, a file's cluster 0 is the text "0"
+    if cells.from_text and not callable(mapping):  # beside names, a file's cluster 0 is the text "0"
         mapping = {str(label): new for label, new in mapping.items()} | dict(mapping)
     rename = mapping if callable(mapping) else lambda label: mapping.get(label, label)
     columns, positive = [], cells.positive

@@ -1,4 +1,4 @@
-"""Labels from files that have no types: what is missing, what is a number, and what letter case means."""
+"""Values from files that have no types: what is missing, and what is a number."""
 
 from __future__ import annotations
 
@@ -9,20 +9,20 @@ from typing import Any
 
 import polars as pl
 
-from crosstally.errors import CrosstallyError, listing
+from crosstally.errors import CrosstallyError
 from crosstally.model.cells import Cells, with_columns, written
-from crosstally.model.column import Spelling
+from crosstally.model.column import TextFormat
 from crosstally.model.request import Request, is_key
 from crosstally.util import dtypes
 
 MISSING_WORDS = ("NA", "N/A", "#N/A", "NaN", "NULL", "\\N")
 _FOLDED_MISSING_WORDS = [word.lower() for word in MISSING_WORDS]
 # No leading zeros, and no bare exponent: 07 and 2E1 are codes.
-_PLAIN = r"^(true|false|[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)(e[+-][0-9]+)?)$"
+PLAIN = r"^(true|false|[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)(e[+-][0-9]+)?)$"
 # What follows the mark may be decimals, or thousands.
 _THOUSANDS = r"^\+?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 # A float would round it.
-_LONG_INTEGER = r"^[+-]?[0-9]{16,}$"
+LONG_INTEGER = r"^[+-]?[0-9]{16,}$"
 # Printable ASCII with no space at either end.
 _TIDY = r"^[!-~]([ -~]*[!-~])?$"
 
@@ -53,7 +53,7 @@ def parsed(texts: pl.Series, *, decimal_comma: bool = False) -> pl.Series | None
         return None
     # The two usual answers need no query: one word settles it, and so do integers that print as they were written.
     first = (texts[0] or "0").lower()
-    if not (first in _FOLDED_MISSING_WORDS or re.match(_PLAIN, first.replace(",", "."))):
+    if not (first in _FOLDED_MISSING_WORDS or re.match(PLAIN, first.replace(",", "."))):
         return None
     if (integers := texts.cast(pl.Int64, strict=False)).cast(pl.String).equals(texts):
         return integers
@@ -62,15 +62,15 @@ def parsed(texts: pl.Series, *, decimal_comma: bool = False) -> pl.Series | None
     lower = distinct.str.to_lowercase()
     if decimal_comma:
         lower = lower.str.replace(",", ".", literal=True)
-    if distinct.is_empty() or not lower.str.contains(_PLAIN).all():
+    if distinct.is_empty() or not lower.str.contains(PLAIN).all():
         return None
     if lower.is_in(["true", "false"]).all():
         values = lower == "true"
     else:
-        digits = _digits(lower)
+        digits = bare_digits(lower)
         values = dtypes.narrowed(digits.cast(pl.Int128, strict=False))
         if values.has_nulls():
-            if digits.str.contains(_LONG_INTEGER).any():
+            if digits.str.contains(LONG_INTEGER).any():
                 return None
             values = digits.cast(pl.Float64)
             if dtypes.fractions(values).is_empty() and (values.abs() < 2**53).all():
@@ -78,11 +78,11 @@ def parsed(texts: pl.Series, *, decimal_comma: bool = False) -> pl.Series | None
     return texts.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
 
 
-def _digits(plain: pl.Series) -> pl.Series:
+def bare_digits(plain: pl.Series) -> pl.Series:
     return plain.replace({"true": "1", "false": "0"}).str.replace(r"\.0*$", "")
 
 
-def numbers(texts: pl.Series, spelling: Spelling, name: str, role: str) -> pl.Series:
+def numbers(texts: pl.Series, spelling: TextFormat, name: str, role: str) -> pl.Series:
     """Weights, counts or scores, which cannot wait for the cells to be parsed."""
     if spelling.decimal_comma and role in ("weight", "counts"):
         _refuse_thousands(texts, name, "." if role == "weight" else ".,")
@@ -116,15 +116,15 @@ def _refuse_thousands(texts: pl.Series, name: str, marks: str) -> None:
             )
 
 
-def typed_cells(frame: pl.DataFrame, spellings: Mapping[str, Spelling], request: Request) -> Cells:
-    spelled = all(role in spellings for role in request.labels)
-    quoted = spelled and any(spellings[role].quoted for role in request.labels)
+def typed_cells(frame: pl.DataFrame, spellings: Mapping[str, TextFormat], request: Request) -> Cells:
+    from_text = all(role in spellings for role in request.labels)
+    quoted = from_text and any(spellings[role].quoted for role in request.labels)
     return Cells(
-        typed(frame, spellings, request) if spellings else frame, request.names, spelled=spelled, quoted=quoted
+        typed(frame, spellings, request) if spellings else frame, request.names, from_text=from_text, quoted=quoted
     )
 
 
-def typed(frame: pl.DataFrame, spellings: Mapping[str, Spelling], request: Request) -> pl.DataFrame:
+def typed(frame: pl.DataFrame, spellings: Mapping[str, TextFormat], request: Request) -> pl.DataFrame:
     """Cells with their text keys in the types that all of their values plainly have, row for row."""
     keys = [role for role in request.keys if role in spellings and role not in request.numbers]
     labels = [role for role in request.labels if role in keys]
@@ -132,12 +132,12 @@ def typed(frame: pl.DataFrame, spellings: Mapping[str, Spelling], request: Reque
         column for role in keys if role not in labels for column in typed_columns([frame[role]], spellings[role])
     ]
     if labels and not any(dtypes.is_text(frame[role].dtype) for role in request.labels if role not in keys):
-        spelling = reduce(Spelling.__or__, map(spellings.__getitem__, labels))
+        spelling = reduce(TextFormat.__or__, map(spellings.__getitem__, labels))
         columns += typed_columns([frame[role] for role in labels], spelling, request.options.named)
     return with_columns(frame, columns)
 
 
-def typed_columns(columns: Sequence[pl.Series], spelling: Spelling, named: Sequence[Any] = ()) -> list[pl.Series]:
+def typed_columns(columns: Sequence[pl.Series], spelling: TextFormat, named: Sequence[Any] = ()) -> list[pl.Series]:
     """One key, or all the labels, and after them the text of those that are no longer text."""
     texts = [trimmed(column) for column in columns]
     if spelling.quoted:
@@ -153,7 +153,7 @@ def as_written(cells: Cells, roles: Sequence[str]) -> Cells:
     return cells.without_written(roles).with_columns(texts)
 
 
-def _typed_key(text: pl.Series, spelling: Spelling) -> pl.Series:
+def _typed_key(text: pl.Series, spelling: TextFormat) -> pl.Series:
     """A slicing key. Only an empty field is missing here: NA is also North America."""
     values = parsed(text, decimal_comma=spelling.decimal_comma)
     if values is None and spelling.dates and text.str.contains(r"^\d{4}-\d\d-\d\d$").all():
@@ -164,7 +164,7 @@ def _typed_key(text: pl.Series, spelling: Spelling) -> pl.Series:
     return text if len(dtypes.fractions(values)) and values.n_unique() < text.n_unique() else values
 
 
-def _typed_labels(texts: list[pl.Series], spelling: Spelling, named: Sequence[Any]) -> list[pl.Series]:
+def _typed_labels(texts: list[pl.Series], spelling: TextFormat, named: Sequence[Any]) -> list[pl.Series]:
     values = parsed(pl.concat(texts), decimal_comma=spelling.decimal_comma)
     if values is None:
         return texts
@@ -175,77 +175,3 @@ def _typed_labels(texts: list[pl.Series], spelling: Spelling, named: Sequence[An
         return texts
     height = len(texts[0])
     return [values.slice(place * height, height).alias(text.name) for place, text in enumerate(texts)]
-
-
-def without_missing_words(cells: Cells, keep: Sequence[Any] = ()) -> Cells:
-    if not cells.spelled or cells.quoted or cells.frame["actual"].dtype != pl.String:
-        return cells
-    words = [word for word in MISSING_WORDS if word not in keep]
-    columns = [column for column in map(cells.frame.get_column, cells.label_roles) if column.dtype == pl.String]
-    return cells.with_columns([column.set(column.is_in(words, nulls_equal=True), None) for column in columns])
-
-
-def case_joined(cells: Cells, listed: Sequence[Any]) -> Cells:
-    """Labels that differ only in case or outer spaces, as they are listed or else commonest in the truth."""
-    columns = [cells.frame[role] for role in cells.label_roles]
-    columns = [column.cast(pl.String) for column in columns if dtypes.is_text(column.dtype)]
-    if not columns:
-        return cells
-    named = pl.Series([label for label in listed if isinstance(label, str)], dtype=pl.String)
-    uses = [pl.DataFrame({"text": named}).with_columns(rows=pl.lit(0, pl.Int64), source=-1)]
-    for source, column in enumerate(columns):
-        uses.append(pl.DataFrame({"text": column, "rows": cells.frame["rows"]}).with_columns(source=source))
-    ranked = pl.concat(uses).group_by("source", "text").sum().sort("source", -pl.col("rows"), "text")
-    shown = pl.when(source=-1).then("text").otherwise(pl.col("text").str.strip_chars())
-    spellings = (
-        ranked.with_columns(folded=folded(ranked["text"]))
-        .select("text", chosen=shown.first().over("folded"))
-        .unique("text")
-    )
-    joined = [column.replace(spellings["text"], spellings["chosen"]) for column in columns]
-    return cells.with_columns(joined)
-
-
-def check_case(classes: pl.Series, listed: Sequence[Any]) -> None:
-    """Refuse classes that differ only in letter case, unless `labels` lists all of them."""
-    lower = classes.str.to_lowercase()
-    if lower.equals(classes):
-        return
-    unlisted = lower.filter(lower.is_duplicated() & ~classes.is_in([str(label) for label in listed]))
-    if len(unlisted):
-        raise CrosstallyError(
-            f"The labels {listing(classes.filter(lower == unlisted[0]))} differ only in letter case. "
-            "Join them with ignore_case=True (--ignore-case), or list each in labels (--labels) to keep "
-            "them apart."
-        )
-
-
-def check_numbers(cells: Cells, listed: Sequence[Any]) -> None:
-    """Refuse numbers that a stray word has kept as text, where that would make right predictions wrong."""
-    columns = [cells.frame[role] for role in cells.label_roles]
-    if any(column.dtype != pl.String for column in columns):
-        return
-    every = pl.concat(columns)
-    if not every.str.contains(r"(?i)^([+.,0-9-]|true$|false$)").any():
-        return
-    classes = every.unique().drop_nulls().sort()
-    lower = classes.str.to_lowercase().str.replace(",", ".", literal=True)
-    is_plain = lower.str.contains(_PLAIN)
-    plain, digits, words = classes.filter(is_plain), _digits(lower.filter(is_plain)), classes.filter(~is_plain)
-    values = digits.cast(pl.Float64)
-    exact = pl.DataFrame({"value": values, "long": digits.str.extract(_LONG_INTEGER, 0)})
-    unlisted = ~plain.is_in([str(label) for label in listed])
-    cause = f"the labels are text because of {listing(words, 3)}" if len(words) else "the labels are text"
-    if len(twice := values.filter(exact.is_duplicated() & unlisted)):
-        raise CrosstallyError(
-            f"The labels {listing(plain.filter(values == twice[0]))} spell one value in different ways, but would not "
-            f"match: {cause}. Correct the file, with an empty field for no answer, or list each spelling in labels "
-            "(--labels) to keep them apart."
-        )
-    is_whole = values == values.floor()
-    truth_is_whole = columns[0].drop_nulls().is_in(plain.filter(is_whole).implode()).all()
-    if truth_is_whole and len(words) and len(scores := plain.filter(~is_whole & unlisted)):
-        raise CrosstallyError(
-            f"The predictions {listing(scores, 3)} look like scores, not classes, and {cause}. Correct the file, with "
-            "an empty field for no answer, and pass threshold= (--threshold), or name every such class in labels."
-        )

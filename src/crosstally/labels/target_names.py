@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from crosstally.errors import CrosstallyError, listing, plural
-from crosstally.labels import like
+from crosstally.labels import in_label_type
 
 
 def display_names(classes: pl.Series, target_names: Mapping[Any, str] | Sequence[str]) -> pl.Series:
@@ -17,7 +17,7 @@ def display_names(classes: pl.Series, target_names: Mapping[Any, str] | Sequence
     if isinstance(target_names, Mapping):
         if not target_names:
             return own
-        keys, classes = like(list(target_names), classes, "target_names")
+        keys, classes = in_label_type(list(target_names), classes, "target_names")
         shown = [str(name) for name in target_names.values()]
         names = classes.replace_strict(keys, shown, default=own, return_dtype=pl.String)
     elif classes.is_empty():

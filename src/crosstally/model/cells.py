@@ -27,7 +27,7 @@ def written(role: str) -> str:
 
 
 @dataclass
-class Origin:
+class Count:
     """One count of rows. Every tally made from it shares this object, and so the id that saving gives it."""
 
     id: str | None = None
@@ -45,14 +45,14 @@ class Cells:
     frame: pl.DataFrame
     names: Mapping[str, str]  # role -> what results and messages call it
     order: pl.Series | None = None  # the declared order of the classes
-    spelled: bool = False  # the labels were read from a file that has no types
+    from_text: bool = False  # the labels were read from a file that has no types
     # A threshold met no negative row, so this stands in for their class until other counts show it.
     assumed_negative: int | None = None
     quoted: bool = False  # that file marks its labels as text, as JSON does, so NA is a class
     # Those that turned scores into predictions. None stands for rows that have none on record.
     thresholds: frozenset[float | None] = frozenset([None])
     positive: Any = None  # the positive class, where one was named or a threshold needed one
-    origins: tuple[Origin, ...] = ()  # the counts that a tally holds
+    origins: tuple[Count, ...] = ()  # the counts that a tally holds
     path: str | None = None  # the file that a tally was loaded from
     sums: tuple[str, ...] = ()  # further measures, each a term of the scores summed over the rows
 

@@ -19,18 +19,18 @@ FEW_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class Spelling:
+class TextFormat:
     """How a column that arrives as text writes its values."""
 
     decimal_comma: bool = False
     dates: bool = False
     quoted: bool = False  # its values are marked as text, as JSON's strings are
 
-    def __or__(self, other: Spelling | None) -> Spelling:
+    def __or__(self, other: TextFormat | None) -> TextFormat:
         """The format of a column that is in two parts."""
         if other is None:
             return self
-        return Spelling(
+        return TextFormat(
             self.decimal_comma or other.decimal_comma, self.dates or other.dates, self.quoted or other.quoted
         )
 
@@ -42,7 +42,7 @@ class Column:
     values: pl.Series
     dictionary: pl.Series | None = None
     ordered: bool = False
-    spelling: Spelling | None = None  # set where the source has no types, so the values are text
+    text_format: TextFormat | None = None  # set where the source has no types, so the values are text
     bfloat16: bool = False  # the values were widened from a type that neither Polars nor NumPy has
 
     def decode(self, codes: pl.Series) -> pl.Series:

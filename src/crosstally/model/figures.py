@@ -11,11 +11,9 @@ from typing import Any
 
 import polars as pl
 
-from crosstally import labels
 from crosstally.errors import CrosstallyError, unknown
 from crosstally.formulas.counts import AVERAGES, find_metric
-from crosstally.model.options import Spelled, distinct_names
-from crosstally.util import dtypes
+from crosstally.model.options import distinct_names
 
 _TARGET = re.compile(r"(?:class\[(?P<label>.*)\]\.|(?P<scope>[a-z]+)\.)?(?P<name>[a-z][a-z0-9_.]*)", re.DOTALL)
 _GATE = re.compile(
@@ -74,18 +72,6 @@ class Target:
     @property
     def column(self) -> str:
         return self.metric + self.end
-
-    def selects(self, classes: pl.Series) -> pl.Series:
-        """Which of `classes` an `each` or `class[...]` target is about."""
-        if self.label is None:
-            return classes.is_not_null()
-        if dtypes.is_text(classes.dtype):
-            return (classes.cast(pl.String) == self.label).fill_null(False)
-        try:
-            named, classes = labels.like([Spelled(self.label)], classes, "class")
-        except CrosstallyError:  # a word among numbers is simply a class that does not occur
-            return classes.is_null() & classes.is_not_null()
-        return (classes == named).fill_null(False)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from crosstally.errors import CrosstallyError, listing
-from crosstally.model.cells import Cells, Origin
+from crosstally.model.cells import Cells, Count
 
 _FILE_PREFIX = "file-"
 
@@ -19,7 +19,7 @@ _FILE_PREFIX = "file-"
 def with_id(cells: Cells, id: str) -> Cells:
     if cells.origins:
         raise CrosstallyError("A tally takes no id: that was fixed when it was counted. Count it again to change it.")
-    return replace(cells, origins=(Origin(id, _cells_digest(cells)),))
+    return replace(cells, origins=(Count(id, _cells_digest(cells)),))
 
 
 def check_id(id: object) -> None:
@@ -27,10 +27,10 @@ def check_id(id: object) -> None:
         raise CrosstallyError(f"id must be text that names these rows, such as '2026-03-01', not {id!r}.")
 
 
-def file_origin(path: Path, content: bytes, modified: int) -> Origin:
+def file_origin(path: Path, content: bytes, modified: int) -> Count:
     """A file that lists no id is known by its place, its time and its bytes together."""
     digest = _digest(content)
-    return Origin(_FILE_PREFIX + _digest(f"{path.resolve()!r} {modified} {digest}".encode()), digest, inferred=True)
+    return Count(_FILE_PREFIX + _digest(f"{path.resolve()!r} {modified} {digest}".encode()), digest, inferred=True)
 
 
 def repeats(parts: Sequence[Cells]) -> dict[int, int]:
@@ -68,7 +68,7 @@ def repeats(parts: Sequence[Cells]) -> dict[int, int]:
 
 def _refuse_possible_copies(parts: Sequence[Cells], names: Sequence[str], skipped: set[int]) -> None:
     """Equal files with no id may be one day's copies, or two days that came out the same."""
-    by_digest: dict[str | None, list[tuple[int, Origin]]] = {}
+    by_digest: dict[str | None, list[tuple[int, Count]]] = {}
     for place, part in enumerate(parts):
         for origin in part.origins if place not in skipped and part.frame.height else ():
             if origin.id and origin.id.startswith(_FILE_PREFIX):

@@ -20,7 +20,7 @@ Output: TypeAlias = Literal["pandas", "polars"]
 REPORT_METRICS = ("precision", "recall", "f1", "accuracy")
 
 
-class Spelled(str):
+class LabelText(str):
     """A label as typed on a command line, which takes the type of the labels that it meets."""
 
 

@@ -14,7 +14,7 @@ import polars as pl
 
 from crosstally.errors import CrosstallyError, MissingFileError
 from crosstally.model import ids
-from crosstally.model.cells import MEASURES, Cells, Origin, written
+from crosstally.model.cells import MEASURES, Cells, Count, written
 from crosstally.model.request import by_roles, check_key_names
 from crosstally.util import dtypes
 from crosstally.util.atomic import write_atomically
@@ -54,7 +54,7 @@ def save(cells: Cells, path: str | os.PathLike[str]) -> None:
         "version": FORMAT_VERSION,
         "by": cells.by,
         "order": None if cells.order is None else cells.order.cast(pl.String).to_list(),
-        "spelled": cells.spelled and not cells.quoted,
+        "spelled": cells.from_text and not cells.quoted,
         "quoted": cells.quoted,
         "written": {name: name if role in plain else name + _WRITTEN for role, name in names.items()},
         "columns": [cells.names["actual"], cells.names["predicted"]],
@@ -129,6 +129,6 @@ def _cells(content: bytes, name: str) -> Cells:
         thresholds=frozenset(None if text is None else float(text) for text in described.get("thresholds", [None])),
         positive=described.get("pos_label"),
         origins=tuple(
-            Origin(*pair) for pair in zip(described.get("ids", ()), described.get("digests", ()), strict=True)
+            Count(*pair) for pair in zip(described.get("ids", ()), described.get("digests", ()), strict=True)
         ),
     )

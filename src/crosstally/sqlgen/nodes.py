@@ -114,14 +114,6 @@ def over(function: Node, partition: Sequence[Node] = (), order: Sequence[Node] =
     return exp.Window(this=function, partition_by=list(partition), order=ordering if order else None, over="OVER")
 
 
-def over_whole(function: Node, partition: Sequence[Node], any_order: Node) -> Node:
-    """Given no order, DuckDB turns such a window into a join that scans the table again."""
-    window = over(function, partition, [any_order])
-    ends = {"start": "UNBOUNDED", "start_side": "PRECEDING", "end": "UNBOUNDED", "end_side": "FOLLOWING"}
-    window.set("spec", exp.WindowSpec(kind="ROWS", **ends))
-    return window
-
-
 def running(function: Node, partition: Sequence[Node], order: Sequence[Node]) -> Node:
     """`function` over the rows up to and including this one."""
     window = over(function, partition, order)

@@ -16,7 +16,7 @@ from crosstally.labels.grouping import no_weight
 from crosstally.labels.positive import positive_class
 from crosstally.labels.target_names import display_names
 from crosstally.model.cells import INVALID, invalid_measures_message
-from crosstally.model.options import Spelled
+from crosstally.model.options import LabelText
 from crosstally.model.request import check_key_names
 from crosstally.sqlgen import nodes
 from crosstally.sqlgen.cells import ROWS, Scan
@@ -56,8 +56,8 @@ class CheckedCells:
         if not given:
             return []
         if self.sample is not None and self.sample.dtype != pl.Binary:
-            return labels.like(given, self.sample, option)[0].to_list()
-        parsed = spelling.parsed(pl.Series(given)) if isinstance(given[0], Spelled) else None
+            return labels.in_label_type(given, self.sample, option)[0].to_list()
+        parsed = spelling.parsed(pl.Series(given)) if isinstance(given[0], LabelText) else None
         return list(given) if parsed is None else parsed.to_list()
 
     def positive(self, purpose: str) -> Any:
@@ -83,8 +83,12 @@ class CheckedCells:
         if completeness:
             labelled = not_null(col("actual"))
             rows = (is_null(col("actual")), labelled, labelled.and_(not_null(col("predicted"))))
-            amounts = (total(case((which, amount.copy()), otherwise=0)) for which in rows)
-            sums = (nodes.over_whole(each, list(self.keys.values()), col(ROWS)) for each in amounts)
+            # DuckDB turns windows that all share one partition into a join, which would scan the table again.
+            nothing = over(total(literal(0)))
+            sums = (
+                over(total(case((which, amount.copy()), otherwise=0)), list(self.keys.values())) + nothing
+                for which in rows
+            )
             self.stages.extend("complete", dict(zip(COMPLETENESS_TERMS, sums, strict=True)))
             columns |= {name: col(name) for name in COMPLETENESS_TERMS}
         self.guarded("kept", self.keys | columns, problems, self.kept())

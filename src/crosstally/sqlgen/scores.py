@@ -11,9 +11,9 @@ from sqlglot import exp
 from crosstally.derive.scores.backend import Ranking
 from crosstally.formulas.terms import Row, RowTerm, Standing
 from crosstally.labels import spelling
-from crosstally.labels.task import SCORED, Bins, Task
+from crosstally.labels.scores import SCORED, Bins, ScoreTask
 from crosstally.model.cells import INVALID
-from crosstally.model.options import Spelled
+from crosstally.model.options import LabelText
 from crosstally.sqlgen import nodes
 from crosstally.sqlgen.cells import ROWS, Scan
 from crosstally.sqlgen.nodes import Node, Stages, case, col, literal, over, total
@@ -35,7 +35,7 @@ class SqlRows:
 
 
 class ScoreQueries:
-    def __init__(self, scan: Scan, task: Task) -> None:
+    def __init__(self, scan: Scan, task: ScoreTask) -> None:
         self.scan, self.task, self.request = scan, task, scan.request
         self.stages = Stages(scan.dialect)
         self._roles = [*self.request.groups, "actual"]
@@ -126,7 +126,7 @@ class ScoreQueries:
         if dtype is None or dtype == pl.Binary:
             spellings = [_spellings(label, both=self.scan.dialect.mixes_types) for label in self.task.classes]
         else:
-            pair = self.task.classes_like(pl.Series(dtype=pl.String if dtype == pl.Categorical else dtype))
+            pair = self.task.classes_in_type_of(pl.Series(dtype=pl.String if dtype == pl.Categorical else dtype))
             spellings = [] if pair is None else [[label] for label in pair[0]]
             as_integer = dtype == pl.Boolean and pair is not None and pair[0].dtype != pl.Boolean
             if dtype == pl.Categorical or as_integer:
@@ -164,5 +164,5 @@ def _in_range(value: Node, partition: Sequence[Node], order: Sequence[Node], sta
 
 def _spellings(label: object, *, both: bool) -> list[object]:
     """Where the column's type is unknown, a class named by a column called 1 is the number, or both."""
-    number = spelling.parsed(pl.Series([str(label)])) if isinstance(label, Spelled) else None
+    number = spelling.parsed(pl.Series([str(label)])) if isinstance(label, LabelText) else None
     return [label] if number is None else [number[0], label][: 1 + both]

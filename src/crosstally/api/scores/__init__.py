@@ -1,1 +1,25 @@
 """The public functions of scores."""
+
+from crosstally.api.scores.metrics import (
+    average_precision_score,
+    brier_score_loss,
+    log_loss,
+    precision_recall_curve,
+    roc_auc_score,
+    roc_curve,
+    top_k_accuracy_score,
+)
+from crosstally.api.scores.thresholds import best_threshold, calibration_table, threshold_table
+
+__all__ = [
+    "average_precision_score",
+    "best_threshold",
+    "brier_score_loss",
+    "calibration_table",
+    "log_loss",
+    "precision_recall_curve",
+    "roc_auc_score",
+    "roc_curve",
+    "threshold_table",
+    "top_k_accuracy_score",
+]

@@ -14,9 +14,9 @@ from crosstally.derive.scores.backend import Backend
 from crosstally.engines.counting import distinct
 from crosstally.errors import CrosstallyError, listing
 from crosstally.labels import spelling
-from crosstally.labels.task import Task
+from crosstally.labels.scores import ScoreTask
 from crosstally.model.column import FEW_ROWS, Column
-from crosstally.model.options import Options, Spelled
+from crosstally.model.options import LabelText, Options
 from crosstally.model.request import Named
 from crosstally.sources.columns import split_columns, to_column
 from crosstally.util import dtypes
@@ -28,7 +28,7 @@ Default = Literal["greatest", "greatest number", "one", "plainly one"]
 @dataclass(frozen=True)
 class ScoreCall:
     call: Call
-    task: Task
+    task: ScoreTask
 
     @classmethod
     def of(
@@ -47,7 +47,7 @@ class ScoreCall:
             raise CrosstallyError("A tally holds no scores. Pass the table and its score columns.")
         columns, named = _score_columns(y_score, with_table=data is not None)
         if top_k and named:  # ties go by the order of the classes, never that of the columns
-            numbers = spelling.parsed(pl.Series(named)) if all(isinstance(name, Spelled) for name in named) else None
+            numbers = spelling.parsed(pl.Series(named)) if all(isinstance(name, LabelText) for name in named) else None
             order = (pl.Series(named, strict=False) if numbers is None else numbers).arg_sort()
             columns, named = [columns[place] for place in order], [named[place] for place in order]
         call = Call.reading(y_true, "scores", columns, by, keywords).checked(scores_positive=True)
@@ -56,7 +56,7 @@ class ScoreCall:
             raise CrosstallyError("Top-k accuracy ranks every class's score, so it takes no pos_label. Leave it out.")
         if len(columns) > 1:
             call, classes = (call, named) if named else _by_position(call, len(columns), default)
-            task = Task(call.request, classes, guessed=bool(named) and not is_mapping)
+            task = ScoreTask(call.request, classes, guessed=bool(named) and not is_mapping)
             task = task if positive is None else task.only(_place_of(positive, classes))
             call = replace(call, request=task.request)
         elif positive is not None or is_mapping:
@@ -64,17 +64,17 @@ class ScoreCall:
                 _place_of(positive, named)
             options = replace(call.options, pos_label=named[0] if positive is None else positive)
             call = replace(call, request=replace(call.request, options=options))
-            task = Task(call.request, [options.pos_label])
+            task = ScoreTask(call.request, [options.pos_label])
         else:
             takes_greatest = data is None and default.startswith("greatest")
             call, classes = _by_position(call, 1, default) if takes_greatest else (call, [])
-            task = Task(call.request, classes or [1], assumed_positive=not classes and default != "one")
+            task = ScoreTask(call.request, classes or [1], assumed_positive=not classes and default != "one")
         return cls(call, replace(task, counts_misses=counts_misses))
 
-    def run(self, compute: Callable[[Backend, Task], Any]) -> Any:
+    def run(self, compute: Callable[[Backend, ScoreTask], Any]) -> Any:
         return self._on(self.call, compute)
 
-    def tidy(self, build: Callable[[Backend, Task], pl.DataFrame], columns: Iterable[str]) -> Any:
+    def tidy(self, build: Callable[[Backend, ScoreTask], pl.DataFrame], columns: Iterable[str]) -> Any:
         return self.call.tidy(lambda call: self._on(call, build), columns)
 
     def require_one_column(self, function: str) -> ScoreCall:
@@ -82,24 +82,24 @@ class ScoreCall:
             raise CrosstallyError(f"{function} takes one score column. Pass one class's, with that class as pos_label.")
         return self
 
-    def _on(self, call: Call, compute: Callable[[Backend, Task], Any]) -> Any:
+    def _on(self, call: Call, compute: Callable[[Backend, ScoreTask], Any]) -> Any:
         return compute(call.source.scores(), replace(self.task, may_be_empty=call.may_be_empty))
 
 
 def _score_columns(y_score: Any, *, with_table: bool) -> tuple[list[Named], list[Any]]:
     """The columns, and the class that each is named for, if they have names."""
     if (columns := several(y_score, with_table=with_table)) is not None:
-        classes = [Spelled(name) if isinstance(name, str) else name for name, _ in columns]
+        classes = [LabelText(name) if isinstance(name, str) else name for name, _ in columns]
         return [(column_name(column, str(name)), column) for name, column in columns], classes
     vectors, names = split_columns(y_score)
     shown = names or [column_name(y_score, "y_score")] * len(vectors)
-    return list(zip(shown, vectors, strict=True)), list(map(Spelled, names))
+    return list(zip(shown, vectors, strict=True)), list(map(LabelText, names))
 
 
 def _place_of(positive: Any, classes: Sequence[Any]) -> int:
     """Which score column is that of `pos_label`."""
     for place, label in enumerate(classes):
-        if label == positive or (isinstance(label, Spelled) and _as_read(label) == _as_read(positive)):
+        if label == positive or (isinstance(label, LabelText) and _as_read(label) == _as_read(positive)):
             return place
     raise CrosstallyError(
         f"pos_label is {positive!r}, but the scores are those of {listing(classes)}. Name one of them."

@@ -25,11 +25,20 @@ from crosstally.derive.scores.curves import Sweep
 from crosstally.derive.scores.summaries import Figures
 from crosstally.errors import CrosstallyError
 from crosstally.formulas import terms
-from crosstally.labels.task import Task
+from crosstally.labels.scores import ScoreTask
 from crosstally.model.options import check_choice, check_count
 
+MEANINGS = {
+    "normalize": "True for the mean over the rows, and False for the sum.",
+    "max_fpr": "Take only the area up to this false positive rate, rescaled so that chance scores 0.5.",
+    "multi_class": 'With several score columns: "ovr" for each class against the rest, or "ovo" for each pair.',
+    "scale_by_half": 'Halve the error, so that it lies in 0 to 1. "auto" does that for two classes.',
+    "k": "How many of each row's highest scores count as right.",
+    "drop_intermediate": "Leave out the points that do not change the curve's shape.",
+}
 
-def _figures(call: ScoreCall, name: str, compute: Callable[[Backend, Task], Figures]) -> Any:
+
+def _figures(call: ScoreCall, name: str, compute: Callable[[Backend, ScoreTask], Figures]) -> Any:
     if call.call.by:
         columns = ["label", name] if call.task.width > 1 else [name]
         return call.tidy(lambda backend, task: compute(backend, task).table(name), columns)
@@ -175,7 +184,7 @@ def precision_recall_curve(
 
 
 def _curve(call: ScoreCall, draw: Callable[[Sweep], pl.DataFrame], axes: list[str], thresholds: slice) -> Any:
-    def build(backend: Backend, task: Task) -> pl.DataFrame:
+    def build(backend: Backend, task: ScoreTask) -> pl.DataFrame:
         return draw(Sweep.of(backend, task))
 
     if call.call.by or call.call.options.output:

@@ -10,7 +10,7 @@ import polars as pl
 from crosstally.derive.scores.backend import Backend
 from crosstally.derive.scores.calibration import calibration
 from crosstally.derive.scores.curves import Sweep
-from crosstally.labels.task import Survey
+from crosstally.labels.scores import ScoreCells
 from crosstally.render.document import Document, Section
 from crosstally.render.grid import label
 from crosstally.render.lines import Chart, calibration_chart, precision_recall_chart, roc_chart
@@ -20,39 +20,39 @@ _MAX_LINES = 10
 _EXACT_ROWS = 2_000_000
 
 
-def overview(survey: Survey, table: pl.DataFrame) -> Document:
-    notes = list(survey.notes)
-    if not survey.has_probabilities():
-        notes.append("The scores run from {:g} to {:g}, so they have no losses.".format(*survey.score_range()))
-    several = survey.task.width > 1
-    return Document("Scores", table, len(survey.task.request.by) + 2 * several, notes=notes, scoped=several)
+def overview(cells: ScoreCells, table: pl.DataFrame) -> Document:
+    notes = list(cells.notes)
+    if not cells.has_probabilities():
+        notes.append("The scores run from {:g} to {:g}, so they have no losses.".format(*cells.score_range()))
+    several = cells.task.width > 1
+    return Document("Scores", table, len(cells.task.request.by) + 2 * several, notes=notes, scoped=several)
 
 
-def sections(backend: Backend, survey: Survey, document: Document, digits: int) -> list[Section]:
+def sections(backend: Backend, cells: ScoreCells, document: Document, digits: int) -> list[Section]:
     if document.table.is_empty():
         return []
-    drawn = [_charts(backend, survey, place) for place in range(min(survey.task.width, _MAX_LINES))]
+    drawn = [_charts(backend, cells, place) for place in range(min(cells.task.width, _MAX_LINES))]
     charts = [
         (title, replace(first, lines=[line for each in drawn for line in each[title].lines][:_MAX_LINES]))
         for title, first in drawn[0].items()
     ]
-    lines = survey.task.width if survey.task.width > 1 else survey.groups
+    lines = cells.task.width if cells.task.width > 1 else cells.groups
     note = f"The first {_MAX_LINES} of {lines:,} lines." if lines > _MAX_LINES else ""
     return [document.section(digits), Section("charts", "Curves", charts, note)]
 
 
-def _charts(backend: Backend, survey: Survey, place: int) -> dict[str, Chart]:
+def _charts(backend: Backend, cells: ScoreCells, place: int) -> dict[str, Chart]:
     """A line for each group of one column, or with several columns a line for this one's class."""
-    task = survey.task.only(place, pooled=True) if survey.task.width > 1 else survey.task
-    grid = None if survey.frame["rows"].sum() <= _EXACT_ROWS else np.linspace(*survey.score_range(), 1001).tolist()
+    task = cells.task.only(place, pooled=True) if cells.task.width > 1 else cells.task
+    grid = None if cells.frame["rows"].sum() <= _EXACT_ROWS else np.linspace(*cells.score_range(), 1001).tolist()
     sweep, keys = Sweep.of(backend, task, grid), len(task.request.by)
     charts = {
         "ROC": roc_chart(sweep.roc(True), keys),
         "Precision and recall": precision_recall_chart(sweep.precision_recall(False), keys),
     }
-    if survey.has_probabilities():
+    if cells.has_probabilities():
         charts["Calibration"] = calibration_chart(calibration(backend, task, 10, quantile=False), keys)
-    if survey.task.width == 1:
+    if cells.task.width == 1:
         return charts
-    name = label(survey.classes())[place]
+    name = label(cells.classes())[place]
     return {title: replace(c, lines=[replace(line, name=name) for line in c.lines]) for title, c in charts.items()}

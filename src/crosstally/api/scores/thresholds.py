@@ -24,6 +24,13 @@ from crosstally.model.options import check_choice, check_count, distinct_names
 
 _SHOWN = ("precision", "recall", "f1")
 
+MEANINGS = {
+    "thresholds": "The cuts to try. By default, each distinct score.",
+    "metric": 'The report column to make best: "f1" by default.',
+    "costs": 'The cost of each outcome, such as {"fp": 1, "fn": 5}, to minimise in place of a metric.',
+    "best_threshold.require": 'Constraints on the positive class, such as "precision>=0.9".',
+}
+
 
 @call_forms
 def threshold_table(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
-from crosstally.api.scores import pages as score_pages
+from crosstally.api.scores import pages
 from crosstally.api.scores.call import ScoreCall
 from crosstally.api.verdict import Figures, Verdict
 from crosstally.cli import arguments as given
@@ -36,10 +36,10 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
     baseline = _earlier_scores(arguments["baseline"], by) if arguments["baseline"] else None
     with progress_on_terminal():
         backend, task = call.run(lambda backend, task: (backend, replace(task, may_be_empty=bool(gates))))
-        survey, table = overview(backend, task)
-    document = score_pages.overview(survey, table)
-    verdict = Verdict.of(gates, _score_figures(table, by, survey.every_group), baseline) if gates else None
-    sections = partial(score_pages.sections, backend, survey, document)
+        cells, table = overview(backend, task)
+    document = pages.overview(cells, table)
+    verdict = Verdict.of(gates, _score_figures(table, by, cells.every_group), baseline) if gates else None
+    sections = partial(pages.sections, backend, cells, document)
     return output.show(document, given.subtitle(arguments, arguments["y_true"], columns), sections, verdict)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from crosstally.formulas.terms import RankTerm, RowTerm
-from crosstally.labels.task import Bins, Survey, Task
+from crosstally.labels.scores import Bins, ScoreCells, ScoreTask
 from crosstally.util.codes import Array
 
 
@@ -34,10 +34,10 @@ class Steps:
 
 
 class Backend(Protocol):
-    def sums(self, task: Task, terms: Mapping[str, RowTerm], bins: Bins | None = None) -> Survey:
+    def sums(self, task: ScoreTask, terms: Mapping[str, RowTerm], bins: Bins | None = None) -> ScoreCells:
         """Cells with each term's weighted sum, the range of their scores, and a `bin` key if asked."""
 
-    def ranked(self, task: Task, ranking: Ranking) -> tuple[Survey, dict[str, Array]]:
+    def ranked(self, task: ScoreTask, ranking: Ranking) -> tuple[ScoreCells, dict[str, Array]]:
         """Each term's weighted sum by group and score column, and under `by_class` by code too."""
 
-    def steps(self, task: Task) -> tuple[Survey, Steps]: ...
+    def steps(self, task: ScoreTask) -> tuple[ScoreCells, Steps]: ...

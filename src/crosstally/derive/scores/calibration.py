@@ -9,7 +9,7 @@ import polars as pl
 
 from crosstally.derive.scores.backend import Backend
 from crosstally.formulas import terms
-from crosstally.labels.task import Bins, Survey, Task
+from crosstally.labels.scores import Bins, ScoreCells, ScoreTask
 from crosstally.util.codes import Array, factorize, quotient, running_sums, sums
 
 COLUMNS = ("bin", "low", "high", "rows", "mean_score", "observed_rate")
@@ -29,11 +29,11 @@ class _Binned:
     total: Array  # of the scores, by weight
 
 
-def calibration(backend: Backend, task: Task, bins: int, *, quantile: bool) -> pl.DataFrame:
+def calibration(backend: Backend, task: ScoreTask, bins: int, *, quantile: bool) -> pl.DataFrame:
     """`*by, *COLUMNS` for the bins that hold rows."""
-    survey, parts = (_by_quantile if quantile else _by_width)(backend, task, bins)
-    survey.require_probabilities()
-    keys, place = factorize(parts.group * bins + parts.bin, survey.groups * bins)
+    cells, parts = (_by_quantile if quantile else _by_width)(backend, task, bins)
+    cells.require_probabilities()
+    keys, place = factorize(parts.group * bins + parts.bin, cells.groups * bins)
     low, high = np.full(len(keys), np.inf), np.full(len(keys), -np.inf)
     np.minimum.at(low, place, parts.low)
     np.maximum.at(high, place, parts.high)
@@ -41,25 +41,25 @@ def calibration(backend: Backend, task: Task, bins: int, *, quantile: bool) -> p
         sums(place, a, len(keys)) for a in (parts.rows, parts.amount, parts.total, parts.positives)
     )
     columns = (keys % bins, low, high, rows.astype(np.int64), *(quotient(total, amount, np.nan) for total in summed))
-    return survey.keyed(keys // bins, dict(zip(COLUMNS, columns, strict=True)))
+    return cells.keyed(keys // bins, dict(zip(COLUMNS, columns, strict=True)))
 
 
-def _by_quantile(backend: Backend, task: Task, bins: int) -> tuple[Survey, _Binned]:
-    survey, steps = backend.steps(task)
+def _by_quantile(backend: Backend, task: ScoreTask, bins: int) -> tuple[ScoreCells, _Binned]:
+    cells, steps = backend.steps(task)
     amount = steps.positives + steps.negatives
     # A score is past a quantile exactly when more rows lie below it than the quantile's place.
-    size = sums(steps.group, steps.rows, survey.groups).astype(np.int64)[steps.group]
+    size = sums(steps.group, steps.rows, cells.groups).astype(np.int64)[steps.group]
     below = size - running_sums(steps.rows, steps.group)
     place = ((below * bins - 1) // np.maximum(size - 1, 1)).clip(0, bins - 1)
     score = steps.score
-    return survey, _Binned(steps.group, place, score, score, steps.rows, amount, steps.positives, score * amount)
+    return cells, _Binned(steps.group, place, score, score, steps.rows, amount, steps.positives, score * amount)
 
 
-def _by_width(backend: Backend, task: Task, bins: int) -> tuple[Survey, _Binned]:
+def _by_width(backend: Backend, task: ScoreTask, bins: int) -> tuple[ScoreCells, _Binned]:
     # As in scikit-learn, a bin holds its upper edge.
     edges = np.linspace(0, 1, bins + 1)
     inner = Bins(np.nextafter(edges[1:-1], 2).tolist(), in_own_precision=False)
-    survey = backend.sums(task, {"total": terms.score}, inner)
-    place, rows, amount = survey.frame["bin"].to_numpy(), survey.frame["rows"].to_numpy(), survey.count
-    positives, total = amount * (survey.code == 0), survey.values("total")
-    return survey, _Binned(survey.group, place, edges[place], edges[place + 1], rows, amount, positives, total)
+    cells = backend.sums(task, {"total": terms.score}, inner)
+    place, rows, amount = cells.frame["bin"].to_numpy(), cells.frame["rows"].to_numpy(), cells.count
+    positives, total = amount * (cells.code == 0), cells.values("total")
+    return cells, _Binned(cells.group, place, edges[place], edges[place + 1], rows, amount, positives, total)

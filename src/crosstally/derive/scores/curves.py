@@ -14,7 +14,7 @@ from crosstally.derive.classes import UNORDERED_MESSAGE
 from crosstally.derive.scores.backend import Backend
 from crosstally.errors import CrosstallyError
 from crosstally.formulas.counts import OUTCOMES, ROUNDING, Counts, Metric
-from crosstally.labels.task import Bins, Survey, Task
+from crosstally.labels.scores import Bins, ScoreCells, ScoreTask
 from crosstally.model.figures import Gate
 from crosstally.util.codes import Array, quotient, running_sums, take
 from crosstally.util.parallel import for_each
@@ -26,29 +26,29 @@ _CHUNK = 1 << 16
 class Sweep:
     """What reaches each threshold, in each group from the highest threshold down."""
 
-    survey: Survey
+    cells: ScoreCells
     group: Array
     threshold: Array
     tp: Array
     fp: Array
 
     @classmethod
-    def of(cls, backend: Backend, task: Task, thresholds: Sequence[float] | None = None) -> Sweep:
+    def of(cls, backend: Backend, task: ScoreTask, thresholds: Sequence[float] | None = None) -> Sweep:
         if thresholds is not None:
             return cls._at(backend, task, np.unique(np.asarray(thresholds, np.float64)))
-        survey, steps = backend.steps(task)
+        cells, steps = backend.steps(task)
         tp, fp = (running_sums(side, steps.group) for side in (steps.positives, steps.negatives))
-        sweep = cls(survey, steps.group, steps.score, tp, fp)
+        sweep = cls(cells, steps.group, steps.score, tp, fp)
         return sweep._only(steps.positives + steps.negatives > 0) if tp.dtype.kind == "f" else sweep
 
     @classmethod
-    def _at(cls, backend: Backend, task: Task, edges: Array) -> Sweep:
-        survey = backend.sums(task, {}, Bins(edges.tolist(), in_own_precision=True))
+    def _at(cls, backend: Backend, task: ScoreTask, edges: Array) -> Sweep:
+        cells = backend.sums(task, {}, Bins(edges.tolist(), in_own_precision=True))
         # The first bin is under every threshold, and a missing score reaches none either.
-        places = survey.frame["bin"].to_numpy() * survey.scored
-        sums = survey.sums(survey.count, (survey.code, 2), (places, len(edges) + 1)).astype(survey.count.dtype)
+        places = cells.frame["bin"].to_numpy() * cells.scored
+        sums = cells.sums(cells.count, (cells.code, 2), (places, len(edges) + 1)).astype(cells.count.dtype)
         tp, fp = (sums[:, side, :0:-1].cumsum(1).ravel() for side in (0, 1))
-        return cls(survey, np.arange(survey.groups).repeat(len(edges)), np.tile(edges[::-1], survey.groups), tp, fp)
+        return cls(cells, np.arange(cells.groups).repeat(len(edges)), np.tile(edges[::-1], cells.groups), tp, fp)
 
     def roc(self, drop_intermediate: bool) -> pl.DataFrame:
         """`*by, threshold, fpr, tpr`, from the origin."""
@@ -83,7 +83,7 @@ class Sweep:
         goal = -columns["cost"] if costs else columns[metric.name] * (1.0 if metric.higher_is_better else -1.0)
         for gate in gates:
             goal[~gate.holds(pl.Series(columns[gate.target.metric])).to_numpy()] = np.nan
-        groups, bounds = np.arange(self.survey.groups), sweep._bounds
+        groups, bounds = np.arange(self.cells.groups), sweep._bounds
         top, filled = np.full(len(groups), np.nan), bounds[1:] > bounds[:-1]
         top[filled] = np.fmax.reduceat(goal, bounds[:-1][filled])
         winners = (goal == sweep._of_group(top)).nonzero()[0]
@@ -91,16 +91,16 @@ class Sweep:
         rows = winners[sweep.group[winners].searchsorted(groups[found])]
         places = np.where(found, found.cumsum() - 1, len(rows))
         chosen = [take(pl.Series(name, values[rows]), places) for name, values in columns.items()]
-        return pl.DataFrame([*self.survey.key_columns(groups), *chosen])
+        return pl.DataFrame([*self.cells.key_columns(groups), *chosen])
 
     @cached_property
     def _bounds(self) -> Array:
         """The first row of each group, and then the number of rows."""
-        return self.group.searchsorted(np.arange(self.survey.groups + 1))
+        return self.group.searchsorted(np.arange(self.cells.groups + 1))
 
     @cached_property
     def _outcomes(self) -> dict[str, Array]:
-        support = self.survey.support.astype(self.tp.dtype)
+        support = self.cells.support.astype(self.tp.dtype)
         fn, tn = self._of_group(support[:, 0]) - self.tp, self._of_group(support[:, 1]) - self.fp
         if support.dtype.kind == "f":
             noise = self._of_group(support.sum(1) * ROUNDING)
@@ -109,8 +109,8 @@ class Sweep:
 
     def _scored(self, metrics: Sequence[Metric]) -> dict[str, Array]:
         """Per-class metrics are the positive class's. The others see the negative class and missing scores too."""
-        survey, outcomes = self.survey, self._outcomes
-        unscored = survey.sums(survey.count * ~survey.scored, (survey.code, 2))
+        cells, outcomes = self.cells, self._outcomes
+        unscored = cells.sums(cells.count * ~cells.scored, (cells.code, 2))
         if unscored.any() and any(metric.ordinal for metric in metrics):
             raise CrosstallyError(UNORDERED_MESSAGE)
         values = {metric.name: np.empty(len(self.group)) for metric in metrics}
@@ -122,7 +122,7 @@ class Sweep:
             matrix = _whole_matrix(positive, *unscored[self.group[rows]].T) if is_whole else positive
             for metric in metrics:
                 counts = matrix if metric.kind == "matrix" else positive
-                values[metric.name][rows] = metric.value(counts, survey.task.request.options.zero_division)[0]
+                values[metric.name][rows] = metric.value(counts, cells.task.request.options.zero_division)[0]
 
         for_each(score, range(0, len(self.group), _CHUNK))
         return outcomes | values
@@ -132,7 +132,7 @@ class Sweep:
 
     def _only(self, kept: Array) -> Sweep:
         rows = kept.nonzero()[0]
-        return Sweep(self.survey, *(values.take(rows) for values in (self.group, self.threshold, self.tp, self.fp)))
+        return Sweep(self.cells, *(values.take(rows) for values in (self.group, self.threshold, self.tp, self.fp)))
 
     def _thinned(self, matters: Array) -> Sweep:
         """Each group's two ends, and the rows that matter. `matters` leaves out the very first and last."""
@@ -142,22 +142,22 @@ class Sweep:
 
     def _from_nothing(self) -> Sweep:
         """With a first row in each group for a threshold that no score reaches."""
-        groups = np.arange(self.survey.groups)
+        groups = np.arange(self.cells.groups)
         firsts = map(np.asarray, (groups, [np.inf], [0], [0]))
         pairs = zip((self.group, self.threshold, self.tp, self.fp), firsts, strict=True)
         if len(groups) == 1:
-            return Sweep(self.survey, *(np.concatenate([first, values]) for values, first in pairs))
-        return Sweep(self.survey, *(np.insert(values, self._bounds[:-1], first) for values, first in pairs))
+            return Sweep(self.cells, *(np.concatenate([first, values]) for values, first in pairs))
+        return Sweep(self.cells, *(np.insert(values, self._bounds[:-1], first) for values, first in pairs))
 
     def _upwards(self) -> Array | slice:
         """The order that turns each group's rows around."""
-        if self.survey.groups == 1:
+        if self.cells.groups == 1:
             return slice(None, None, -1)
         return self._of_group(self._bounds[:-1] + self._bounds[1:] - 1) - np.arange(len(self.group))
 
     def _frame(self, columns: Mapping[str, Array], order: Array | slice) -> pl.DataFrame:
         columns = {"threshold": self.threshold, **columns}
-        return self.survey.keyed(self.group, {name: values[order] for name, values in columns.items()})
+        return self.cells.keyed(self.group, {name: values[order] for name, values in columns.items()})
 
 
 def _whole_matrix(positive: Counts, unscored_positives: Array, unscored_negatives: Array) -> Counts:

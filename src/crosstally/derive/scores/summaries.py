@@ -9,7 +9,7 @@ import polars as pl
 
 from crosstally.derive.scores.backend import Backend, Ranking
 from crosstally.formulas import terms
-from crosstally.labels.task import Survey, Task
+from crosstally.labels.scores import ScoreCells, ScoreTask
 from crosstally.util.codes import Array, quotient, take
 
 OVERVIEW = ("roc_auc", "average_precision", "log_loss", "brier", "support")
@@ -19,117 +19,119 @@ OVERVIEW = ("roc_auc", "average_precision", "log_loss", "brier", "support")
 class Figures:
     """A value for each group, or for each group and class."""
 
-    survey: Survey
+    cells: ScoreCells
     values: Array
 
     def table(self, name: str) -> pl.DataFrame:
-        survey, groups = self.survey, np.arange(self.survey.groups)
+        cells, groups = self.cells, np.arange(self.cells.groups)
         if self.values.ndim == 1:
-            return survey.keyed(groups, {name: self.values})
-        classes = survey.classes()
+            return cells.keyed(groups, {name: self.values})
+        classes = cells.classes()
         label = classes[np.tile(np.arange(len(classes)), len(groups))].alias("label")
         return pl.DataFrame(
-            [*survey.key_columns(groups.repeat(len(classes))), label, pl.Series(name, self.values.ravel())]
+            [*cells.key_columns(groups.repeat(len(classes))), label, pl.Series(name, self.values.ravel())]
         )
 
 
-def roc_auc(backend: Backend, task: Task, average: str | None, max_fpr: float | None, ovo: bool) -> Figures:
+def roc_auc(backend: Backend, task: ScoreTask, average: str | None, max_fpr: float | None, ovo: bool) -> Figures:
     term = terms.PAIRS_IN_ORDER if max_fpr is None else terms.pairs_in_order_below(max_fpr)
     pooled = average == "micro" and task.width > 1
-    survey, sums = backend.ranked(task, Ranking({"pairs": term}, pooled, ovo, partial=max_fpr is not None))
+    cells, sums = backend.ranked(task, Ranking({"pairs": term}, pooled, ovo, partial=max_fpr is not None))
     if ovo:
-        return Figures(survey, _one_against_one(sums["pairs"], survey.support[:, :-1], average))
-    area = areas(survey, sums["pairs"], pooled=pooled)
+        return Figures(cells, _one_against_one(sums["pairs"], cells.support[:, :-1], average))
+    area = areas(cells, sums["pairs"], pooled=pooled)
     if max_fpr is not None:  # McClish's correction puts chance at 0.5 again
         chance = max_fpr**2 / 2
         area = (1 + (area - chance) / (max_fpr - chance)) / 2
-    return averaged(survey, area, average)
+    return averaged(cells, area, average)
 
 
-def average_precision(backend: Backend, task: Task, average: str | None) -> Figures:
+def average_precision(backend: Backend, task: ScoreTask, average: str | None) -> Figures:
     if average == "samples" and task.width > 1:
         return mean(backend.sums(task, {"total": terms.reciprocal_rank}), "total")
     pooled = average == "micro" and task.width > 1
-    survey, sums = backend.ranked(task, Ranking({"precisions": terms.PRECISION}, pooled))
-    return averaged(survey, precisions(survey, sums["precisions"], pooled=pooled), average)
+    cells, sums = backend.ranked(task, Ranking({"precisions": terms.PRECISION}, pooled))
+    return averaged(cells, precisions(cells, sums["precisions"], pooled=pooled), average)
 
 
-def overview(backend: Backend, task: Task) -> tuple[Survey, pl.DataFrame]:
+def overview(backend: Backend, task: ScoreTask) -> tuple[ScoreCells, pl.DataFrame]:
     """`*by, [scope, label,] *OVERVIEW` from two scans: one sorts, and one sums the losses."""
-    survey, sums = backend.ranked(task, Ranking({"pairs": terms.PAIRS_IN_ORDER, "precisions": terms.PRECISION}))
-    per_class = {"roc_auc": areas(survey, sums["pairs"]), "average_precision": precisions(survey, sums["precisions"])}
-    groups, width = np.arange(survey.groups), task.width
-    losses = {name: np.full(survey.groups, None) for name in ("log_loss", "brier")}
-    if survey.has_probabilities():
+    cells, sums = backend.ranked(task, Ranking({"pairs": terms.PAIRS_IN_ORDER, "precisions": terms.PRECISION}))
+    per_class = {"roc_auc": areas(cells, sums["pairs"]), "average_precision": precisions(cells, sums["precisions"])}
+    groups, width = np.arange(cells.groups), task.width
+    losses = {name: np.full(cells.groups, None) for name in ("log_loss", "brier")}
+    if cells.has_probabilities():
         summed = backend.sums(task, {"log_loss": terms.log_loss, "brier": terms.squared_error})
         losses = {name: mean(summed, name, scale=0.5 if name == "brier" and width < 3 else 1).values for name in losses}
-    support = survey.support.astype(survey.count.dtype)
+    support = cells.support.astype(cells.count.dtype)
     leading, total = [], support.sum(1, keepdims=True)
     if width > 1:
         averages = ("macro", "weighted")
         per_class = {
-            name: np.column_stack([values, *(averaged(survey, values, how).values for how in averages)])
+            name: np.column_stack([values, *(averaged(cells, values, how).values for how in averages)])
             for name, values in per_class.items()
         }
-        rows = np.tile(np.arange(width + 2), survey.groups)
+        rows = np.tile(np.arange(width + 2), cells.groups)
         leading = [
             pl.Series("scope", ["class"] * width + list(averages))[rows],
-            take(survey.classes(), rows.clip(0, width)).alias("label"),
+            take(cells.classes(), rows.clip(0, width)).alias("label"),
         ]
         groups, total = groups.repeat(width + 2), np.column_stack([support[:, :-1], total, total])
     figures = [pl.Series(name, values.ravel()) for name, values in per_class.items()]
     figures += [pl.Series(name, values[groups].tolist(), pl.Float64) for name, values in losses.items()]
-    return survey, pl.DataFrame([*survey.key_columns(groups), *leading, *figures, pl.Series("support", total.ravel())])
+    return cells, pl.DataFrame([*cells.key_columns(groups), *leading, *figures, pl.Series("support", total.ravel())])
 
 
-def areas(survey: Survey, pairs: Array, *, pooled: bool = False) -> Array:
+def areas(cells: ScoreCells, pairs: Array, *, pooled: bool = False) -> Array:
     """NaN where a group lacks a side: neither 0 nor 0.5 would be true."""
-    positives, negatives = _sides(survey, pooled)
+    positives, negatives = _sides(cells, pooled)
     return quotient(pairs, positives * negatives, np.nan)
 
 
-def precisions(survey: Survey, sums: Array, *, pooled: bool = False) -> Array:
-    return quotient(sums, _sides(survey, pooled)[0], 0.0)
+def precisions(cells: ScoreCells, sums: Array, *, pooled: bool = False) -> Array:
+    return quotient(sums, _sides(cells, pooled)[0], 0.0)
 
 
-def averaged(survey: Survey, values: Array, average: str | None) -> Figures:
+def averaged(cells: ScoreCells, values: Array, average: str | None) -> Figures:
     if values.shape[1] == 1:
-        return Figures(survey, values[:, 0])
+        return Figures(cells, values[:, 0])
     if average == "weighted":
-        support = survey.support[:, :-1]
-        return Figures(survey, quotient(np.where(support > 0, values * support, 0).sum(1), support.sum(1), np.nan))
-    return Figures(survey, values if average is None else values.mean(1))
+        support = cells.support[:, :-1]
+        return Figures(cells, quotient(np.where(support > 0, values * support, 0).sum(1), support.sum(1), np.nan))
+    return Figures(cells, values if average is None else values.mean(1))
 
 
-def mean(survey: Survey, column: str, *, normalize: bool = True, scale: float = 1.0) -> Figures:
+def mean(cells: ScoreCells, column: str, *, normalize: bool = True, scale: float = 1.0) -> Figures:
     """Rows with no score add nothing, and still count."""
-    total = scale * survey.sums(survey.values(column))
-    return Figures(survey, quotient(total, survey.sums(survey.count), np.nan) if normalize else total)
+    total = scale * cells.sums(cells.values(column))
+    return Figures(cells, quotient(total, cells.sums(cells.count), np.nan) if normalize else total)
 
 
-def loss(backend: Backend, task: Task, term: terms.RowTerm, *, normalize: bool = True, scale: float = 1.0) -> Figures:
-    survey = backend.sums(task, {"total": term})
-    survey.require_probabilities()
-    return mean(survey, "total", normalize=normalize, scale=scale)
+def loss(
+    backend: Backend, task: ScoreTask, term: terms.RowTerm, *, normalize: bool = True, scale: float = 1.0
+) -> Figures:
+    cells = backend.sums(task, {"total": term})
+    cells.require_probabilities()
+    return mean(cells, "total", normalize=normalize, scale=scale)
 
 
-def top_k(backend: Backend, task: Task, k: int, *, normalize: bool) -> Figures:
+def top_k(backend: Backend, task: ScoreTask, k: int, *, normalize: bool) -> Figures:
     if task.width > 1 or k > 1:
         return mean(backend.sums(task, {"total": terms.in_top(k)}), "total", normalize=normalize)
     # As in scikit-learn, one column is cut at 0.5 if it holds probabilities, and otherwise at 0.
-    survey = backend.sums(task, {"at_half": terms.right_at(0.5), "at_zero": terms.right_at(0.0)})
-    outside = (survey.values("low") < 0) | (survey.values("high") > 1)
-    at_zero, at_half = (mean(survey, name, normalize=normalize).values for name in ("at_zero", "at_half"))
-    return Figures(survey, np.where(survey.sums(outside) > 0, at_zero, at_half))
+    cells = backend.sums(task, {"at_half": terms.right_at(0.5), "at_zero": terms.right_at(0.0)})
+    outside = (cells.values("low") < 0) | (cells.values("high") > 1)
+    at_zero, at_half = (mean(cells, name, normalize=normalize).values for name in ("at_zero", "at_half"))
+    return Figures(cells, np.where(cells.sums(outside) > 0, at_zero, at_half))
 
 
-def _sides(survey: Survey, pooled: bool) -> tuple[Array, Array]:
+def _sides(cells: ScoreCells, pooled: bool) -> tuple[Array, Array]:
     """The weight of the positives and of the negatives, by group and score column."""
-    support = survey.support
+    support = cells.support
     everything, positives = support.sum(1, keepdims=True), support[:, :-1]
     if pooled:
-        return everything, everything * (survey.task.width - 1)
-    return positives, support[:, 1:] if survey.task.width == 1 else everything - positives
+        return everything, everything * (cells.task.width - 1)
+    return positives, support[:, 1:] if cells.task.width == 1 else everything - positives
 
 
 def _one_against_one(pairs: Array, support: Array, average: str | None) -> Array:

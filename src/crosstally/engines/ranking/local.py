@@ -15,7 +15,7 @@ from crosstally.engines.ranking.memory import Rows
 from crosstally.engines.ranking.pieces import Piece
 from crosstally.engines.ranking.spill import Spill
 from crosstally.formulas.terms import RowTerm
-from crosstally.labels.task import SCORED, Bins, Survey, Task
+from crosstally.labels.scores import SCORED, Bins, ScoreCells, ScoreTask
 from crosstally.model.column import Batch, PartSets, slices
 from crosstally.model.request import Request
 from crosstally.util import codes
@@ -33,19 +33,19 @@ class LocalScores:
     read: Callable[[Request], PartSets]
     fits_in_memory: bool
 
-    def sums(self, task: Task, terms: Mapping[str, RowTerm], bins: Bins | None = None) -> Survey:
+    def sums(self, task: ScoreTask, terms: Mapping[str, RowTerm], bins: Bins | None = None) -> ScoreCells:
         return self._scan(task, bins, lambda piece: piece.summed(terms), list(terms))
 
-    def ranked(self, task: Task, ranking: Ranking) -> tuple[Survey, dict[str, Array]]:
+    def ranked(self, task: ScoreTask, ranking: Ranking) -> tuple[ScoreCells, dict[str, Array]]:
         with Spill() as spill:
-            survey, pieces = self._collect(task, spill, np.inf if self.fits_in_memory else MEMORY_SCORES)
-            return survey, spill.ranked(survey, ranking) if spill.runs else _rows(survey, pieces).ranked(ranking)
+            checked, pieces = self._collect(task, spill, np.inf if self.fits_in_memory else MEMORY_SCORES)
+            return checked, spill.ranked(checked, ranking) if spill.runs else _rows(checked, pieces).ranked(ranking)
 
-    def steps(self, task: Task) -> tuple[Survey, Steps]:
-        survey, pieces = self._collect(task, Spill(), np.inf)
-        return survey, _rows(survey, pieces).steps()
+    def steps(self, task: ScoreTask) -> tuple[ScoreCells, Steps]:
+        checked, pieces = self._collect(task, Spill(), np.inf)
+        return checked, _rows(checked, pieces).steps()
 
-    def _collect(self, task: Task, spill: Spill, limit: float) -> tuple[Survey, list[tuple[int, Piece]]]:
+    def _collect(self, task: ScoreTask, spill: Spill, limit: float) -> tuple[ScoreCells, list[tuple[int, Piece]]]:
         """Every piece with the number of its first cell, or none once they have gone to `spill`."""
         held: list[tuple[int, Piece]] = []
         cells, scores, lock = 0, 0, threading.Lock()
@@ -64,16 +64,18 @@ class LocalScores:
 
         return self._scan(task, None, keep, []), held
 
-    def _scan(self, task: Task, bins: Bins | None, use: Callable[[Piece], pl.DataFrame], sums: list[str]) -> Survey:
+    def _scan(
+        self, task: ScoreTask, bins: Bins | None, use: Callable[[Piece], pl.DataFrame], sums: list[str]
+    ) -> ScoreCells:
         def reduce(batch: Batch) -> pl.DataFrame:
             frames: list[pl.DataFrame] = []
             for_each(lambda rows: frames.append(use(_piece(rows, task, bins))), slices(batch, _PIECE_ROWS))
             return frames[0] if len(frames) == 1 else pl.concat(frames)
 
-        return task.survey(reduced(self.read(task.request), task.request, reduce, sums))
+        return task.checked(reduced(self.read(task.request), task.request, reduce, sums))
 
 
-def _piece(batch: Batch, task: Task, bins: Bins | None) -> Piece:
+def _piece(batch: Batch, task: ScoreTask, bins: Bins | None) -> Piece:
     """The rows, each with the number of its cell."""
     request, actual = task.request, batch["actual"]
     scores = [batch[role].values.to_numpy() for role in request.scores]
@@ -94,7 +96,7 @@ def _piece(batch: Batch, task: Task, bins: Bins | None) -> Piece:
     columns["rows"] = pl.Series(_rows_in_cells(cell, repeats, size))
     if weight is not None:
         columns["weight"] = pl.Series(codes.sums(cell, weight, size))
-    columns["code"] = pl.Series(task.codes(actual.decode(columns["actual"]), actual.spelling))
+    columns["code"] = pl.Series(task.codes(actual.decode(columns["actual"]), actual.text_format))
     columns |= dict(zip(("low", "high"), _ranges(scores, ends, cell, size), strict=True))
     return Piece(pl.DataFrame(columns), cell, scores, weight, repeats)
 
@@ -116,11 +118,11 @@ def _ranges(scores: list[Array], ends: Array, cell: Array, size: int) -> tuple[p
     return pl.Series(low), pl.Series(high)
 
 
-def _rows(survey: Survey, pieces: list[tuple[int, Piece]]) -> Rows:
+def _rows(checked: ScoreCells, pieces: list[tuple[int, Piece]]) -> Rows:
     parts: list[Rows] = []
 
     def add(first: int, piece: Piece) -> None:
-        parts.append(Rows.of(survey, first, piece.cell, piece.scores, piece.weight, piece.repeats))
+        parts.append(Rows.of(checked, first, piece.cell, piece.scores, piece.weight, piece.repeats))
 
     for_each(lambda numbered: add(*numbered), pieces)
     return Rows.joined(parts)

@@ -13,7 +13,7 @@ from crosstally.derive.scores.backend import Ranking, Steps
 from crosstally.engines.ranking import sorting
 from crosstally.engines.ranking.sorting import CHUNK, Sorted
 from crosstally.formulas.terms import Standing
-from crosstally.labels.task import Survey
+from crosstally.labels.scores import ScoreCells
 from crosstally.util import limits
 from crosstally.util.codes import Array, quotient, sums
 from crosstally.util.parallel import for_each, gather
@@ -46,15 +46,21 @@ class Rows:
 
     @classmethod
     def of(
-        cls, survey: Survey, first: int, cell: Array, scores: list[Array], weight: Array | None, repeats: Array | None
+        cls,
+        cells: ScoreCells,
+        first: int,
+        cell: Array,
+        scores: list[Array],
+        weight: Array | None,
+        repeats: Array | None,
     ) -> Rows:
-        """A piece's rows, but for those that the survey left out. Its cells are numbered from `first`."""
-        of_cell = survey.scanned
-        code, width = of_cell.code[first:].take(cell), survey.task.width
+        """A piece's rows, but for those that the cells left out. Its cells are numbered from `first`."""
+        of_cell = cells.scanned
+        code, width = of_cell.code[first:].take(cell), cells.task.width
         kept = code <= width if of_cell.has_gaps else slice(None)
-        group = of_cell.group[first:].take(cell)[kept] if survey.groups > 1 else None
+        group = of_cell.group[first:].take(cell)[kept] if cells.groups > 1 else None
         weight, repeats = (None if values is None else values[kept] for values in (weight, repeats))
-        return cls(survey.groups, group, code[kept], [score[kept] for score in scores], weight, repeats)
+        return cls(cells.groups, group, code[kept], [score[kept] for score in scores], weight, repeats)
 
     @classmethod
     def joined(cls, parts: Sequence[Rows]) -> Rows:

@@ -20,7 +20,7 @@ from crosstally.derive.scores.backend import Ranking
 from crosstally.engines.ranking import sorting
 from crosstally.engines.ranking.memory import Outside, Rows, by_column
 from crosstally.engines.ranking.pieces import Piece
-from crosstally.labels.task import Survey
+from crosstally.labels.scores import ScoreCells
 from crosstally.util.codes import Array
 
 # A band holds about four million rows.
@@ -62,23 +62,23 @@ class Spill(ExitStack):
                 self.runs.append(_Run(column, first_cell, self._file.tell(), len(order), records.dtype, sample))
                 self._file.write(records.view(np.uint8).data)
 
-    def ranked(self, survey: Survey, ranking: Ranking) -> dict[str, Array]:
+    def ranked(self, cells: ScoreCells, ranking: Ranking) -> dict[str, Array]:
         if ranking.pooled:
-            return by_column([self._ranked(self.runs, 0, survey, ranking)])
-        columns = ([run for run in self.runs if run.column == place] for place in range(survey.task.width))
-        return by_column([self._ranked(runs, place, survey, ranking) for place, runs in enumerate(columns)])
+            return by_column([self._ranked(self.runs, 0, cells, ranking)])
+        columns = ([run for run in self.runs if run.column == place] for place in range(cells.task.width))
+        return by_column([self._ranked(runs, place, cells, ranking) for place, runs in enumerate(columns)])
 
-    def _ranked(self, runs: Sequence[_Run], place: int, survey: Survey, ranking: Ranking) -> dict[str, Array]:
-        nothing = np.zeros(survey.groups)
-        outside = Outside(nothing, nothing, negatives=survey.support.sum(1) - survey.support[:, place])
+    def _ranked(self, runs: Sequence[_Run], place: int, cells: ScoreCells, ranking: Ranking) -> dict[str, Array]:
+        nothing = np.zeros(cells.groups)
+        outside = Outside(nothing, nothing, negatives=cells.support.sum(1) - cells.support[:, place])
         totals: dict[str, Any] = dict.fromkeys(ranking.terms, 0.0)
-        for band in self._bands(runs, survey, ranking.pooled):
-            sums = band.column(band.scores[0], place, survey.task.width, ranking, outside)
+        for band in self._bands(runs, cells, ranking.pooled):
+            sums = band.column(band.scores[0], place, cells.task.width, ranking, outside)
             totals = {name: total + sums[name] for name, total in totals.items()}
             outside = outside.after(band, place)
         return totals
 
-    def _bands(self, runs: Sequence[_Run], survey: Survey, pooled: bool) -> Iterator[Rows]:
+    def _bands(self, runs: Sequence[_Run], cells: ScoreCells, pooled: bool) -> Iterator[Rows]:
         """The scores between two cuts, and those equal to a cut, in turn. So no tie is ever split."""
         sample = np.sort(np.concatenate([run.sample for run in runs]))
         cuts = np.unique(sample[_SAMPLES_A_BAND::_SAMPLES_A_BAND])
@@ -86,8 +86,8 @@ class Spill(ExitStack):
         for band in reversed(range(2 * len(cuts) + 1)):
             spans = [(run, ends[band], ends[band + 1]) for run, ends in zip(runs, bounds, strict=True)]
             spans = [(run, start, stop) for run, start, stop in spans if start < stop] or spans[:1]
-            parts = (_rows(run, self._read(run, start, stop), survey, pooled) for run, start, stop in spans)
-            yield _tied(parts, survey) if band % 2 else Rows.joined(list(parts))
+            parts = (_rows(run, self._read(run, start, stop), cells, pooled) for run, start, stop in spans)
+            yield _tied(parts, cells) if band % 2 else Rows.joined(list(parts))
 
     def _bounds(self, run: _Run, cuts: Array) -> list[int]:
         scores = self._read(run, 0, run.rows)["score"].astype(np.float64)
@@ -99,17 +99,17 @@ class Spill(ExitStack):
         return np.frombuffer(self._file.read((stop - start) * run.record.itemsize), run.record)
 
 
-def _rows(run: _Run, records: Array, survey: Survey, pooled: bool) -> Rows:
+def _rows(run: _Run, records: Array, cells: ScoreCells, pooled: bool) -> Rows:
     weight = records["weight"] if "weight" in (run.record.names or ()) else None
-    rows = Rows.of(survey, run.first_cell, records["cell"], [records["score"]], weight, None)
+    rows = Rows.of(cells, run.first_cell, records["cell"], [records["score"]], weight, None)
     return rows.against_rest(run.column) if pooled else rows
 
 
-def _tied(parts: Iterable[Rows], survey: Survey) -> Rows:
+def _tied(parts: Iterable[Rows], cells: ScoreCells) -> Rows:
     """Rows that all have one score, of which there may be any number, as one for each group and class."""
-    weight = np.zeros((survey.groups, survey.task.width + 1))
+    weight = np.zeros((cells.groups, cells.task.width + 1))
     for part in parts:
         group = 0 if part.group is None else part.group
         np.add.at(weight.ravel(), group * weight.shape[1] + part.code.astype(np.intp), part.amount)
     group, code = weight.nonzero()
-    return Rows(survey.groups, group, code, [np.zeros(len(code))], weight[group, code])
+    return Rows(cells.groups, group, code, [np.zeros(len(code))], weight[group, code])

@@ -12,7 +12,7 @@ from dataclasses import replace
 import polars as pl
 
 from crosstally.derive.scores.backend import Backend
-from crosstally.engines import database as sql
+from crosstally.engines import database
 from crosstally.errors import CrosstallyError, DatabaseError
 from crosstally.model.cells import Cells, not_numbers_message
 from crosstally.model.request import Request
@@ -133,7 +133,7 @@ class Database(Source):
 
     def count(self, request: Request) -> Cells:
         with self.scanning(request) as (session, scan):
-            return sql.count(scan, session.fetch)
+            return database.count(scan, session.fetch)
 
     def scores(self) -> Backend:
         from crosstally.sources.databases.scores import DatabaseScores

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from crosstally.errors import CrosstallyError
-from crosstally.model.column import FEW_ROWS, Batch, Column, Part, Spelling
+from crosstally.model.column import FEW_ROWS, Batch, Column, Part, TextFormat
 from crosstally.sources.files.csv_text import blocks, strict_blocks, utf8_stream
 from crosstally.sources.files.header import HEAD_BYTES, Header, encoding_error, find_header
 from crosstally.sources.files.open_file import OpenFile
@@ -48,7 +48,7 @@ def _batch(block: bytes | memoryview, header: Header, file: OpenFile) -> Iterato
         with _decoding(file):
             collections.deque(strict_blocks(file, header), maxlen=0)  # it knows the line
         raise
-    spelling, numbers = Spelling(decimal_comma=header.separator == ";"), file.request.numbers
+    spelling, numbers = TextFormat(decimal_comma=header.separator == ";"), file.request.numbers
     batch = {role: _column(table[str(place)], spelling, role not in numbers) for role, place in header.places.items()}
     _refuse_second_header(batch, header, file)
     yield batch
@@ -90,17 +90,17 @@ def _parsed(block: bytes | memoryview, header: Header, places: Iterable[int], ki
     return parse(block)
 
 
-def _column(chunks: Any, spelling: Spelling, is_key: bool) -> Column:
+def _column(chunks: Any, spelling: TextFormat, is_key: bool) -> Column:
     texts = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
     if not is_key or len(texts) <= FEW_ROWS:
-        return Column(pl.Series(texts), spelling=spelling)
+        return Column(pl.Series(texts), text_format=spelling)
     _, offsets, data = texts.buffers()
     start, end = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
     # Where each text is one byte, that is its code: 2x faster on 10M rows of 0 and 1, and 1.5x on ten digits.
     if end - start == len(texts) and not texts.null_count:
-        return Column(pl.Series(np.frombuffer(data, np.uint8)[start:end]), _ASCII, spelling=spelling)
+        return Column(pl.Series(np.frombuffer(data, np.uint8)[start:end]), _ASCII, text_format=spelling)
     coded = texts.dictionary_encode()
-    return Column(pl.Series(coded.indices), pl.Series(coded.dictionary), spelling=spelling)
+    return Column(pl.Series(coded.indices), pl.Series(coded.dictionary), text_format=spelling)
 
 
 def _refuse_second_header(batch: Batch, header: Header, file: OpenFile) -> None:

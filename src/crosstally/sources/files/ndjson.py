@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import polars as pl
 
 from crosstally.errors import CrosstallyError
-from crosstally.model.column import BATCH_ROWS, Batch, Column, Part, Spelling
+from crosstally.model.column import BATCH_ROWS, Batch, Column, Part, TextFormat
 from crosstally.sources.files.open_file import OpenFile
 
 _HEAD_LINES = 1000
@@ -29,10 +29,10 @@ def read(file: OpenFile) -> Iterator[Part]:
     for name in columns.values():
         if schema[name].is_nested():
             raise CrosstallyError(f"{name!r} in {file.quoted_name} holds lists or objects, not single values.")
-    spellings = {name: Spelling(quoted=schema[name] == pl.String) for name in columns.values()}
+    spellings = {name: TextFormat(quoted=schema[name] == pl.String) for name in columns.values()}
 
     def batch(frame: pl.DataFrame) -> dict[str, Column]:
-        return {role: Column(frame[name], spelling=spellings[name]) for role, name in columns.items()}
+        return {role: Column(frame[name], text_format=spellings[name]) for role, name in columns.items()}
 
     def parsed(block: bytes) -> Iterator[Batch]:
         with _parsing(file):

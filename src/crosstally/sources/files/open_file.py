@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from crosstally.errors import CrosstallyError
-from crosstally.model.column import Column, Spelling
+from crosstally.model.column import Column, TextFormat
 from crosstally.model.request import Request
 from crosstally.sources.base import position
 from crosstally.sources.files.paths import File
@@ -86,4 +86,4 @@ def explaining_faults(file: File) -> Iterator[None]:
 
 def folder_column(values: Sequence[str | None], files: pl.Series) -> Column:
     """The column that folders supply, from each file's value and each row's file."""
-    return Column(files, pl.Series(values, dtype=pl.String), spelling=Spelling(dates=True))
+    return Column(files, pl.Series(values, dtype=pl.String), text_format=TextFormat(dates=True))

@@ -17,7 +17,7 @@ from crosstally.labels import spelling
 from crosstally.labels.grouping import Grouped, settle
 from crosstally.labels.positive import positive_class, require_plain_one
 from crosstally.model.cells import Cells
-from crosstally.model.column import Spelling
+from crosstally.model.column import TextFormat
 from crosstally.model.request import Request
 from crosstally.util import codes, dtypes, limits
 from crosstally.util.codes import Array, encode
@@ -37,7 +37,7 @@ class Bins:
 
 
 @dataclass(frozen=True)
-class Task:
+class ScoreTask:
     request: Request
     classes: Sequence[Any]  # one for each score column
     # The classes came from the columns' names, so one that never occurs is more likely a stray column.
@@ -52,7 +52,7 @@ class Task:
     def width(self) -> int:
         return len(self.classes)
 
-    def only(self, place: int, *, pooled: bool = False) -> Task:
+    def only(self, place: int, *, pooled: bool = False) -> ScoreTask:
         """The task of one of several score columns, against the rest. `pooled` puts all groups together."""
         request, label = self.request, self.classes[place]
         dropped = [*request.scores, *(request.groups if pooled else ())]
@@ -61,25 +61,25 @@ class Task:
             for of in (request.columns, request.names)
         )
         options, groups = replace(request.options, pos_label=label), () if pooled else request.groups
-        return Task(
+        return ScoreTask(
             replace(request, columns=columns, names=names, options=options, groups=groups, scores=["score"]), [label]
         )
 
-    def classes_like(self, column: pl.Series, *, spelled: bool = False) -> tuple[pl.Series, pl.Series] | None:
-        """The classes and `column` in one type. None if there is none, which `survey` then explains."""
+    def classes_in_type_of(self, column: pl.Series, *, from_text: bool = False) -> tuple[pl.Series, pl.Series] | None:
+        """The classes and `column` in one type. None if there is none, which `checked` then explains."""
         try:
-            return labels.like(self.classes, column, "The scores' classes", spelled=spelled)
+            return labels.in_label_type(self.classes, column, "The scores' classes", from_text=from_text)
         except CrosstallyError:
             return None
 
-    def codes(self, actual: pl.Series, written: Spelling | None) -> Array:
+    def codes(self, actual: pl.Series, written: TextFormat | None) -> Array:
         """Each label's score column, or `width` if it has none."""
         untyped = written is not None and not written.quoted
         actual = spelling.trimmed(actual) if written else actual
         if written and untyped and spelling.parsed(pl.Series([str(label) for label in self.classes])) is not None:
             values = spelling.parsed(actual, decimal_comma=written.decimal_comma)
             actual = actual if values is None else values
-        pair = self.classes_like(actual, spelled=untyped)
+        pair = self.classes_in_type_of(actual, from_text=untyped)
         if pair is None:
             return np.full(len(actual), self.width)
         if self.request.options.ignore_case and dtypes.is_text(pair[0].dtype):
@@ -91,11 +91,11 @@ class Task:
         columns[places[: self.width]] = np.arange(self.width)
         return np.asarray(columns[places[self.width :]])
 
-    def survey(self, cells: Cells) -> Survey:
+    def checked(self, cells: Cells) -> ScoreCells:
         """Check scanned cells, which have `code` among their columns."""
         request = self.request
         shown = " or ".join(request.names[role] for role in request.scores[:3])
-        cells = labels.finished(replace(cells, names={**cells.names, SCORED: shown}), request)
+        cells = labels.checked(replace(cells, names={**cells.names, SCORED: shown}), request)
         settled = settle(cells, request.options, also_required=[SCORED], named=self.classes)
         frame, classes = settled.cells.frame, settled.classes
         if frame[SCORED].has_nulls() and not self.counts_misses:
@@ -107,12 +107,12 @@ class Task:
             settled.grouped.require_rows()
         code = frame["code"].to_numpy()
         if len(classes) and self.width == 1:
-            self._check_one_column(classes, not code.all(), cells.spelled)
+            self._check_one_column(classes, not code.all(), cells.from_text)
         elif len(classes):
             self._check_columns(classes[np.unique(settled.codes[0][code == self.width])], code)
-        return Survey(**vars(settled.grouped), task=self, frame=frame, code=code, scanned_cells=cells.frame.height)
+        return ScoreCells(**vars(settled.grouped), task=self, frame=frame, code=code, scanned_cells=cells.frame.height)
 
-    def _check_one_column(self, classes: pl.Series, has_positives: bool, spelled: bool) -> None:
+    def _check_one_column(self, classes: pl.Series, has_positives: bool, from_text: bool) -> None:
         name = repr(self.request.names["score"])
         if len(classes) > 2 and self.request.options.pos_label is None:
             raise CrosstallyError(
@@ -122,7 +122,7 @@ class Task:
         if self.assumed_positive:
             require_plain_one(classes, self.request.names["score"])
         if not has_positives:
-            positive_class(classes, self.request.options.pos_label, name, spelled=spelled)
+            positive_class(classes, self.request.options.pos_label, name, from_text=from_text)
 
     def _check_columns(self, unscored: pl.Series, code: Array) -> None:
         listed = {str(label) for label in self.request.options.listed}
@@ -149,10 +149,10 @@ class Scanned:
 
 
 @dataclass(frozen=True)
-class Survey(Grouped):
+class ScoreCells(Grouped):
     """The cells of scores that count."""
 
-    task: Task
+    task: ScoreTask
     frame: pl.DataFrame
     code: Array  # for each cell, its class's score column
     scanned_cells: int
@@ -163,7 +163,7 @@ class Survey(Grouped):
 
     def classes(self) -> pl.Series:
         """Each score column's class, in the labels' own type."""
-        pair = self.task.classes_like(self.frame["actual"], spelled=True)
+        pair = self.task.classes_in_type_of(self.frame["actual"], from_text=True)
         return pl.Series([str(label) for label in self.task.classes]) if pair is None else pair[0]
 
     def values(self, column: str) -> Array:
