@@ -28,6 +28,9 @@ class _Counting(TypedDict, total=False):
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
     ignore_case: bool
+    header: bool
+    sheet: str | None
+    storage_options: Mapping[str, Any] | None
     counts: Values
     threshold: float | None
     engine: Engine | None
@@ -37,6 +40,9 @@ class _Listing(TypedDict, total=False):
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
     ignore_case: bool
+    header: bool
+    sheet: str | None
+    storage_options: Mapping[str, Any] | None
     counts: Values
     threshold: float | None
     engine: Engine | None
@@ -48,6 +54,9 @@ class _Overall(TypedDict, total=False):
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
     ignore_case: bool
+    header: bool
+    sheet: str | None
+    storage_options: Mapping[str, Any] | None
     counts: Values
     threshold: float | None
     engine: Engine | None
@@ -67,6 +76,9 @@ class _Ranking(TypedDict, total=False):
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
     ignore_case: bool
+    header: bool
+    sheet: str | None
+    storage_options: Mapping[str, Any] | None
     missing: Missing
 
 class _Scoring(TypedDict, total=False):
@@ -74,6 +86,9 @@ class _Scoring(TypedDict, total=False):
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
     ignore_case: bool
+    header: bool
+    sheet: str | None
+    storage_options: Mapping[str, Any] | None
     counts: Values
     threshold: float | None
     engine: Engine | None
@@ -86,6 +101,9 @@ class _Showing(TypedDict, total=False):
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
     ignore_case: bool
+    header: bool
+    sheet: str | None
+    storage_options: Mapping[str, Any] | None
     counts: Values
     threshold: float | None
     engine: Engine | None
@@ -99,7 +117,8 @@ def accuracy_score(tally: Tally, /, normalised: bool = True, *, by: Keys | None 
 @overload
 def accuracy_score(y_true: Any, y_pred: Any, normalised: bool = True, *, by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     output: None = None) -> float:
     """The share of rows predicted right, or with `normalised=False` how many."""
@@ -124,7 +143,8 @@ def accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., no
 @overload
 def balanced_accuracy_score(y_true: Any, y_pred: Any, *, adjusted: bool = False, by: None = None,
     data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     output: None = None) -> float:
     """The mean recall of the classes in the truth. `adjusted` rescales it so that chance scores 0."""
@@ -150,7 +170,8 @@ def balanced_accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values 
 def check(y_true: Any, y_pred: Any, *, require: str | Iterable[str], baseline: Baseline | None = None,
     by: Keys | None = None, ci: float | None = None, data: Any = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, counts: Values = None, threshold: float | None = None,
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
     engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: Output | None = None) -> Verdict:
@@ -170,7 +191,8 @@ def classification_error(tally: Tally, /, normalised: bool = True, *, by: Keys |
 @overload
 def classification_error(y_true: Any, y_pred: Any, normalised: bool = True, *, by: None = None,
     data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     output: None = None) -> float:
     """The share of rows predicted wrong, or with `normalised=False` how many."""
@@ -197,7 +219,8 @@ def classification_report(y_true: Any, y_pred: Any, *, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
     baseline: Baseline | None = None, data: None = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, counts: Values = None, threshold: float | None = None,
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
     engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> pd.DataFrame:
@@ -232,7 +255,8 @@ def classification_report(*columns: Any, y_true: Values = ..., y_pred: Values = 
 def cohen_kappa_score(y_true: Any, y_pred: Any, *, weights: Literal['linear', 'quadratic'] | None = None,
     replace_undefined_by: float = ..., by: None = None, data: Any = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, counts: Values = None, threshold: float | None = None,
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
     engine: Engine | None = None, missing: Missing = 'error', output: None = None) -> float:
     """Agreement beyond chance. `weights` makes a miss cost its distance in the order of the classes."""
 @overload
@@ -261,7 +285,8 @@ def cohen_kappa_score(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
 def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
     ci: float = 0.95, data: None = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, counts: Values = None, threshold: float | None = None,
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
     engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> pd.DataFrame:
@@ -290,7 +315,8 @@ def compare(*columns: Any, y_true: Values = ..., y_a: Values = ..., y_b: Values 
 @overload
 def confusion_counts(y_true: Any, y_pred: Any, *, by: Keys | None = None, data: None = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     output: None = None, target_names: Mapping[Any, str] | Iterable[str] | None = None) -> pd.DataFrame:
     """The matrix in long form: `*by, actual, predicted, count`, only the cells that occur."""
@@ -319,7 +345,8 @@ def confusion_matrix(tally: Tally, /, normalised: bool | Literal['true', 'pred',
 def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true', 'pred', 'all'] = True,
     as_frame: Literal[False] = False, *, by: None = None, data: Any = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, counts: Values = None, threshold: float | None = None,
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
     engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> NDArray[Any]:
     """The N x N matrix, with actual classes in rows and predicted ones in columns."""
@@ -346,7 +373,8 @@ def f1_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None
 @overload
 def f1_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
@@ -381,7 +409,8 @@ def false_negative_rate(tally: Tally, /, average: Average | None = None, *, by: 
 @overload
 def false_negative_rate(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
@@ -416,7 +445,8 @@ def false_positive_rate(tally: Tally, /, average: Average | None = None, *, by: 
 @overload
 def false_positive_rate(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
@@ -451,7 +481,8 @@ def fbeta_score(tally: Tally, /, average: Average | None = None, *, beta: float,
 @overload
 def fbeta_score(y_true: Any, y_pred: Any, average: None = None, *, beta: float, by: None = None,
     data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
@@ -486,7 +517,8 @@ def format_report(y_true: Any, y_pred: Any, *, digits: int = 2, by: Keys | None 
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = ('macro', 'weighted'),
     ci: float | None = None, baseline: Baseline | None = None, data: Any = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, counts: Values = None, threshold: float | None = None,
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
     engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> str:
     """The report as aligned text, with accuracy, macro and weighted rows."""
@@ -507,7 +539,8 @@ def jaccard_score(tally: Tally, /, average: Average | None = None, *, by: Keys |
 @overload
 def jaccard_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
@@ -539,7 +572,8 @@ def jaccard_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., ave
 @overload
 def matthews_corrcoef(y_true: Any, y_pred: Any, *, by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     output: None = None) -> float:
     """The correlation of truth and prediction, from -1 to 1. It is 0 where either has one class."""
@@ -565,7 +599,8 @@ def npv_score(tally: Tally, /, average: Average | None = None, *, by: Keys | Non
 @overload
 def npv_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
@@ -598,7 +633,8 @@ def npv_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average
 def precision_recall_fscore_support(y_true: Any, y_pred: Any, average: Average | None = None, *,
     beta: float = 1.0, by: Keys | None = None, data: Any = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, counts: Values = None, threshold: float | None = None,
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
     engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: Output | None = None) -> Any:
@@ -618,7 +654,8 @@ def precision_score(tally: Tally, /, average: Average | None = None, *, by: Keys
 @overload
 def precision_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
@@ -653,7 +690,8 @@ def recall_score(tally: Tally, /, average: Average | None = None, *, by: Keys | 
 @overload
 def recall_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
@@ -688,7 +726,8 @@ def specificity_score(tally: Tally, /, average: Average | None = None, *, by: Ke
 @overload
 def specificity_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
@@ -720,7 +759,8 @@ def specificity_score(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
 @overload
 def tally(y_true: Any, y_pred: Any, *, by: Keys | None = None, id: str | None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None) -> Tally:
     """Count once, to score, add up or save later. `counts` names the rows' counts in an aggregated table."""
 @overload
@@ -733,7 +773,8 @@ def tally(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | 
 @overload
 def top_confusions(y_true: Any, y_pred: Any, *, n: int = 10, by: Keys | None = None, data: None = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, counts: Values = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     output: None = None, target_names: Mapping[Any, str] | Iterable[str] | None = None) -> pd.DataFrame:
     """Each group's `n` commonest mistakes: `*by, actual, predicted, count, share` (of the actual class)."""
@@ -759,7 +800,8 @@ def top_confusions(*columns: Any, y_true: Values = ..., y_pred: Values = ..., n:
 @overload
 def average_precision_score(y_true: Any, y_score: Any, *, average: str = ..., by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = 1,
-    encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error', output: None = None) -> float:
+    encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> float:
     """The mean of the precision at each positive row's score, with no interpolation."""
 @overload
 def average_precision_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, average: str = ...,
@@ -789,7 +831,8 @@ def best_threshold(tally: Tally, /, metric: str | None = None, *, require: str |
 def best_threshold(y_true: Any, y_score: Any, metric: str | None = None, *, require: str | Iterable[str] = (),
     costs: Mapping[str, float] | None = None, zero_division: float = 0.0, by: Keys | None = None,
     data: None = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
     output: None = None) -> pd.DataFrame:
     """Each group's row of `threshold_table` with the best `metric` (F1 by default), or the lowest cost."""
 @overload
@@ -821,7 +864,8 @@ def best_threshold(*columns: Any, y_true: Values = ..., y_score: Values = ..., m
 def brier_score_loss(y_true: Any, y_proba: Any, *, scale_by_half: bool | Literal['auto'] = 'auto',
     by: None = None, data: Any = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, missing: Missing = 'error', output: None = None) -> float:
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> float:
     """The mean squared error of the probabilities. By default it is halved for two classes, to lie in 0 to 1."""
 @overload
 def brier_score_loss(table: object, /, y_true: str | pl.Expr, y_proba: Any, *,
@@ -847,7 +891,8 @@ def brier_score_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ...,
 def calibration_table(y_true: Any, y_proba: Any, *, n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: None = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
     output: None = None) -> pd.DataFrame:
     """`*by, bin, low, high, rows, mean_score, observed_rate` for each bin that holds rows."""
 @overload
@@ -874,7 +919,8 @@ def calibration_table(*columns: Any, y_true: Values = ..., y_proba: Values = ...
 @overload
 def log_loss(y_true: Any, y_proba: Any, *, normalize: bool = True, by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
     output: None = None) -> float:
     """The mean of -log(probability of the actual class), or with `normalize=False` the sum."""
 @overload
@@ -898,7 +944,8 @@ def log_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ..., normali
 @overload
 def precision_recall_curve(y_true: Any, y_score: Any, *, drop_intermediate: bool = False, by: None = None,
     data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
     output: None = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """The arrays (precision, recall, thresholds). With `by` or `output`, `*by, threshold, precision, recall`."""
 @overload
@@ -925,7 +972,8 @@ def precision_recall_curve(*columns: Any, y_true: Values = ..., y_score: Values 
 def roc_auc_score(y_true: Any, y_score: Any, *, average: str = ..., max_fpr: float | None = None,
     multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
     output: None = None) -> float:
     """The area under the ROC curve, exact under ties. It is NaN for a group with one class."""
 @overload
@@ -955,7 +1003,8 @@ def roc_auc_score(*columns: Any, y_true: Values = ..., y_score: Values = ...,
 @overload
 def roc_curve(y_true: Any, y_score: Any, *, drop_intermediate: bool = True, by: None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
     output: None = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """The arrays (fpr, tpr, thresholds). With `by` or `output`, the table `*by, threshold, fpr, tpr`."""
 @overload
@@ -980,7 +1029,8 @@ def roc_curve(*columns: Any, y_true: Values = ..., y_score: Values = ..., drop_i
 def threshold_table(y_true: Any, y_score: Any, *, thresholds: Iterable[float] | None = None,
     metrics: Iterable[str] = ('precision', 'recall', 'f1'), zero_division: float = 0.0, by: Keys | None = None,
     data: None = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
     output: None = None) -> pd.DataFrame:
     """`*by, threshold, tp, fp, fn, tn, *metrics` at each distinct score, or at `thresholds`, from one scan."""
 @overload
@@ -1011,7 +1061,8 @@ def threshold_table(*columns: Any, y_true: Values = ..., y_score: Values = ...,
 @overload
 def top_k_accuracy_score(y_true: Any, y_score: Any, *, k: int = 2, normalize: bool = True, by: None = None,
     data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error',
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
     output: None = None) -> float:
     """The share of rows whose class is among the `k` highest scores, or with `normalize=False` how many."""
 @overload

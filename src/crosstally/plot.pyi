@@ -17,6 +17,9 @@ class _Drawing(TypedDict, total=False):
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
     ignore_case: bool
+    header: bool
+    sheet: str | None
+    storage_options: Mapping[str, Any] | None
     missing: Missing
 
 class _Showing(TypedDict, total=False):
@@ -24,6 +27,9 @@ class _Showing(TypedDict, total=False):
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
     ignore_case: bool
+    header: bool
+    sheet: str | None
+    storage_options: Mapping[str, Any] | None
     counts: Values
     threshold: float | None
     engine: Engine | None
@@ -35,7 +41,8 @@ class _Showing(TypedDict, total=False):
 def calibration(y_true: Any, y_proba: Any, *, n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, ax: Axes | None = None,
     data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error') -> Axes:
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
     """The observed rate against the mean score of each bin, with a line for each group."""
 @overload
 def calibration(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
@@ -50,7 +57,8 @@ def calibration(*columns: Any, y_true: Values = ..., y_proba: Values = ..., n_bi
 def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true', 'pred'] = 'true', *,
     ax: Axes | None = None, data: Any = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, counts: Values = None, threshold: float | None = None,
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
     engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> Axes:
     """A heat map, by default of each row's shares. With many classes, a square shows its largest cell."""
@@ -66,7 +74,8 @@ def confusion_matrix(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
 @overload
 def precision_recall(y_true: Any, y_score: Any, *, by: Keys | None = None, ax: Axes | None = None,
     data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error') -> Axes:
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
     """The precision-recall curve, with a line for each group."""
 @overload
 def precision_recall(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,
@@ -78,7 +87,8 @@ def precision_recall(*columns: Any, y_true: Values = ..., y_score: Values = ...,
 @overload
 def roc(y_true: Any, y_score: Any, *, by: Keys | None = None, ax: Axes | None = None, data: Any = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, missing: Missing = 'error') -> Axes:
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
     """The ROC curve, with a line for each group."""
 @overload
 def roc(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,

@@ -97,7 +97,8 @@ class Call:
         if not scores_positive and self.options.threshold is None and self.options.pos_label not in (1, "1"):
             self.refuse("pos_label", "it goes with average='binary' or a threshold, and labels=[...] picks classes")
         if not isinstance(self.source, Files):
-            self.refuse("encoding", "the source is not a file of text")
+            for option in ("encoding", "header", "sheet"):
+                self.refuse(option, "the source is not a file of rows")
         if isinstance(self.source, Tallied):
             self.refuse("engine", "a tally is counted already")
         return self

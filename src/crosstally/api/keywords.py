@@ -35,6 +35,9 @@ class Naming(TypedDict, total=False):
 class Reading(Naming, total=False):
     encoding: str
     ignore_case: bool
+    header: bool
+    sheet: str | None
+    storage_options: Mapping[str, Any] | None
 
 
 class Deciding(TypedDict, total=False):

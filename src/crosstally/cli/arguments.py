@@ -25,7 +25,18 @@ from crosstally.sources.files.paths import expand
 Arguments = Mapping[str, Any]
 
 _IS_QUERY = re.compile(r"[\s(]*(select|with|from)\s+\S|\s*(--|/\*)", re.IGNORECASE)
-_AS_GIVEN = ("sample_weight", "counts", "threshold", "missing", "zero_division", "engine", "encoding", "ignore_case")
+_AS_GIVEN = (
+    "sample_weight",
+    "counts",
+    "threshold",
+    "missing",
+    "zero_division",
+    "engine",
+    "encoding",
+    "ignore_case",
+    "header",
+    "sheet",
+)
 
 
 def keywords(arguments: Arguments) -> dict[str, Any]:

@@ -37,6 +37,8 @@ reading = together(
     click.option("--where", metavar="SQL", help="With --db, count only the table's rows that meet this."),
     click.option("--dialect", metavar="NAME", help="With --db, the SQL dialect, if the URL does not say it."),
     click.option("--encoding", metavar="NAME", help="The encoding of CSV files. [default: utf-8]"),
+    click.option("--no-header", "header", flag_value=False, default=None, help="The columns are called 1, 2, 3."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read."),
     click.option("--ignore-case", is_flag=True, help="Join labels that differ only in letter case."),
 )
 counting = together(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -37,11 +37,15 @@ class Options:
     engine: Engine | None = None
     encoding: str = "utf-8"
     ignore_case: bool = False
+    header: bool = True
+    sheet: str | None = None
+    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         check_choice("missing", self.missing, get_args(Missing))
         check_choice("output", self.output, (None, *get_args(Output)))
         check_choice("engine", self.engine, (None, *get_args(Engine)))
+        check_choice("header", self.header, (True, False))
         zero = self.zero_division
         if not (isinstance(zero, Real) and (zero in (0, 1) or math.isnan(zero))):
             raise CrosstallyError(f"zero_division must be 0.0, 1.0 or nan, not {zero!r}.")
