@@ -17,6 +17,7 @@ from crosstally.errors import MissingFileError as MissingFileError
 from crosstally.errors import NoRowsError as NoRowsError
 from crosstally.api.tallies import Tally as Tally
 from crosstally.api.verdict import Verdict as Verdict
+from crosstally.api.diagnosis.change import explain_change as explain_change
 from crosstally.api.warehouse import query as query
 from crosstally.api.warehouse import table as table
 
@@ -796,6 +797,35 @@ def top_confusions(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, n: i
 def top_confusions(*columns: Any, y_true: Values = ..., y_pred: Values = ..., n: int = 10,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
     **options: Unpack[_Listing]) -> Any: ...
+
+@overload
+def disparity(y_true: Any, y_pred: Any, *, by: Keys | None = None, metrics: Iterable[str] = ('accuracy',),
+    data: None = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
+    output: None = None) -> pd.DataFrame:
+    """The gaps between groups: `metric, lowest, highest, difference, ratio, lowest_group, highest_group`."""
+@overload
+def disparity(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
+    metrics: Iterable[str] = ('accuracy',), data: Any = None, pos_label: Any = None, output: None = None,
+    **options: Unpack[_Scoring]) -> _Polars: ...
+@overload
+def disparity(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
+    by: Keys | None = None, metrics: Iterable[str] = ('accuracy',), data: Any = None, pos_label: Any = None,
+    output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+@overload
+def disparity(y_true: Any, y_pred: Any, *, by: Keys | None = None, metrics: Iterable[str] = ('accuracy',),
+    data: Any = None, pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
+@overload
+def disparity(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
+    metrics: Iterable[str] = ('accuracy',), data: Any = None, pos_label: Any = None, output: Literal['polars'],
+    **options: Unpack[_Scoring]) -> pl.DataFrame: ...
+@overload
+def disparity(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
+    metrics: Iterable[str] = ('accuracy',), data: Any = None, pos_label: Any = None,
+    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
 def average_precision_score(y_true: Any, y_score: Any, *, average: str = ..., by: None = None, data: Any = None,

@@ -1,7 +1,8 @@
 """The public functions: signatures, docstrings and call forms. No arithmetic."""
 
-from crosstally.api import scores, warehouse
+from crosstally.api import diagnosis, scores, warehouse
 from crosstally.api.comparing import compare
+from crosstally.api.diagnosis import *  # noqa: F403
 from crosstally.api.label_metrics import (
     accuracy_score,
     balanced_accuracy_score,
@@ -65,5 +66,6 @@ __all__ = [
     "tally",
     "top_confusions",
 ]
+__all__ += diagnosis.__all__
 __all__ += scores.__all__
 __all__ += warehouse.__all__

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from crosstally.api.call import Call, loaded_tally
 from crosstally.api.tallies import Tally
 from crosstally.api.verdict import Figures, Verdict
 from crosstally.derive.matrix import Matrix
+from crosstally.derive.spread import spreads
 from crosstally.derive.tables import baseless
 from crosstally.errors import CrosstallyError
 from crosstally.formulas.counts import AVERAGES, OUTCOMES
@@ -19,6 +21,7 @@ from crosstally.inference import intervals
 from crosstally.model.figures import Gate
 from crosstally.model.options import Layout, Output
 from crosstally.model.request import by_roles
+from crosstally.render.grid import group_titles
 from crosstally.util.codes import matches, take
 
 
@@ -27,14 +30,17 @@ class Evaluation:
     matrix: Matrix
     baseline: Matrix | None = None
     gates: Sequence[Gate] = ()
+    models: bool = False  # the first key tells several models apart
 
     @classmethod
     def of(cls, call: Call, baseline: Any = None, gates: Sequence[Gate] = ()) -> Evaluation:
         """Scan the source. `baseline` is a tally, or saved ones."""
+        for gate in (gate for gate in gates if gate.spread and not call.request.by):
+            raise CrosstallyError(f"The gate {gate.text!r} compares groups. Name them with by (--by).")
         earlier = None if baseline is None else loaded_tally(baseline)
         call = replace(call, may_be_empty=True) if gates else call
         matrix = call.matrix(intervals=any(gate.target.end for gate in gates))
-        return cls(matrix, None if earlier is None else _comparable(earlier, matrix), gates)
+        return cls(matrix, None if earlier is None else _comparable(earlier, matrix), gates, call.models)
 
     def report(self, layout: Layout) -> pl.DataFrame:
         """With a baseline, each metric is followed by its `_delta`."""
@@ -51,7 +57,8 @@ class Evaluation:
 
     def verdict(self, output: Output = "polars") -> Verdict:
         earlier = None if self.baseline is None else _figures(self.baseline, self.gates)
-        return Verdict.of(self.gates, _figures(self.matrix, self.gates), earlier, output)
+        gaps = {gate: _gaps(self.matrix, gate, self.models) for gate in self.gates if gate.spread}
+        return Verdict.of(self.gates, replace(_figures(self.matrix, self.gates), spreads=gaps), earlier, output)
 
 
 def _comparable(earlier: Tally, matrix: Matrix) -> Matrix:
@@ -63,6 +70,14 @@ def _comparable(earlier: Tally, matrix: Matrix) -> Matrix:
         names = dict(zip(matrix.classes.filter(matrix.reported[:-1]), names, strict=False))
     cells = earlier.rollup(name for name in matrix.by if name in earlier.by).cells
     return Matrix.of(cells, replace(matrix.options, target_names=names))
+
+
+def _gaps(matrix: Matrix, gate: Gate, models: bool) -> pl.DataFrame:
+    found = spreads(matrix, gate.target, models=models)
+    titles = group_titles(matrix.key_columns(np.arange(matrix.groups))[models:])
+    low, high = (titles.gather(found[end]) for end in ("lowest_group", "highest_group"))
+    keys = [key[found["first"]].alias("by0") for key in matrix.keys[:models]]
+    return found.select(*keys, "label", "groups", value="difference", ends=" (from " + low + " to " + high + ")")
 
 
 def _figures(matrix: Matrix, gates: Sequence[Gate]) -> Figures:

@@ -60,7 +60,8 @@ def call_forms(function: Callable[..., R], shown_defaults: Mapping[str, Any] = {
         for name in kwargs.keys() - signature.parameters.keys():
             way_out = _WAYS_OUT.get(name) or unknown("keyword", name, signature.parameters)
             raise TypeError(f"{function.__name__}() does not take {name!r}. {way_out}")
-        if args and kwargs.get("data") is None:
+        two_tallies = len(args) == 2 and len(columns) == 3 and isinstance(args[1], Tally)
+        if args and kwargs.get("data") is None and not two_tallies:
             if isinstance(args[0], Tally):
                 kwargs["data"], args = args[0], (*[None] * len(columns), *args[1:])
             elif _starts_with_table(args, kwargs, columns):

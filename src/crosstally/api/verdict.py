@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from crosstally.api import results
+from crosstally.errors import CrosstallyError
 from crosstally.labels import is_named
 from crosstally.model.cells import concat
 from crosstally.model.figures import Gate, Target
@@ -34,6 +35,8 @@ class Figures:
     baseless: Mapping[str, pl.Series] = field(default_factory=dict)
     # The classes were asked for by name, so each is expected to occur.
     listed: bool = False
+    # By `spread.` gate: the model's key if there are several, and `label, groups, value, ends`.
+    spreads: Mapping[Gate, pl.DataFrame] = field(default_factory=dict)
 
     def of(self, target: Target) -> pl.DataFrame:
         """`by0, ..., label, value, absent, in_truth`."""
@@ -62,7 +65,10 @@ class Verdict:
     def of(
         cls, gates: Sequence[Gate], figures: Figures, baseline: Figures | None, output: Output = "polars"
     ) -> Verdict:
-        outcomes = [_judged(gate, figures, baseline if gate.delta else None) for gate in gates]
+        outcomes = [
+            _judged_spread(gate, figures) if gate.spread else _judged(gate, figures, baseline if gate.delta else None)
+            for gate in gates
+        ]
         return cls(gates, outcomes, figures.by, output)
 
     def __bool__(self) -> bool:
@@ -106,7 +112,9 @@ class Verdict:
             reason = "has no rows" if shown is None else f"has no class {shown!r}"
         elif shown is not None:
             place.append(f"class {shown}")
-        reason = reason or f"has {_precise(row['value'][0], gate.bound)}, and the bound is {gate.sign} {gate.bound:g}"
+        value = _precise(row["value"][0], gate.bound)
+        found = f"a spread of {value}{row['ends'][0]}" if gate.spread else value
+        reason = reason or f"has {found}, and the bound is {gate.sign} {gate.bound:g}"
         return f"{', '.join(place) or 'the input'} {reason}"
 
 
@@ -135,6 +143,22 @@ def _judged(gate: Gate, figures: Figures, baseline: Figures | None) -> pl.DataFr
     outcome = outcome.unique([*roles, "label"], keep="first", maintain_order=True)
     value = outcome["value"].set(outcome["reason"].is_not_null(), None)
     return outcome.with_columns(value, passed=gate.holds(value))
+
+
+def _judged_spread(gate: Gate, figures: Figures) -> pl.DataFrame:
+    """With one group there is no gap, and so nothing that could pass."""
+    if gate not in figures.spreads:
+        raise CrosstallyError(f"The gate {gate.text!r} needs predicted classes: spread. does not apply to scores.")
+    rows, roles = figures.spreads[gate], by_roles(len(figures.by))
+    if rows.is_empty():
+        rows = pl.DataFrame({"label": [gate.target.label], "groups": 0, "value": 0.0, "ends": ""})
+    unkeyed = {role: name for role, name in zip(roles, figures.by, strict=True) if role not in rows.columns}
+    outcome = _absent(rows, list(unkeyed.values())).with_columns(
+        *(pl.lit(None, figures.table.dtypes[roles.index(role)]).alias(role) for role in unkeyed),
+        reason=pl.when(pl.col("groups") < 2).then(pl.lit("has fewer than two groups with that figure")),
+        value=pl.when(pl.col("groups") >= 2).then("value"),
+    )
+    return outcome.with_columns(passed=gate.holds(outcome["value"]))
 
 
 def _absent(rows: pl.DataFrame, unkeyed: Sequence[str] = ()) -> pl.DataFrame:

@@ -14,6 +14,7 @@ from typing import NoReturn
 
 import click
 
+from crosstally.cli import diagnosis_commands  # noqa: F401 (it adds its subcommands)
 from crosstally.cli.commands import command
 from crosstally.errors import CrosstallyError
 

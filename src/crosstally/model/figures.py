@@ -12,12 +12,12 @@ from typing import Any
 import polars as pl
 
 from crosstally.errors import CrosstallyError, unknown
-from crosstally.formulas.counts import AVERAGES, find_metric
+from crosstally.formulas.counts import AVERAGES, METRICS, find_metric
 from crosstally.model.options import distinct_names
 
 _TARGET = re.compile(r"(?:class\[(?P<label>.*)\]\.|(?P<scope>[a-z]+)\.)?(?P<name>[a-z][a-z0-9_.]*)", re.DOTALL)
 _GATE = re.compile(
-    r"\s*(?P<delta>delta\.)?(?P<target>.*?)\s*(?P<sign>>=|<=|==|>|<)\s*"
+    r"\s*(?:(?P<delta>delta\.)|(?P<spread>spread\.))?(?P<target>.*?)\s*(?P<sign>>=|<=|==|>|<)\s*"
     r"(?P<bound>[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)\s*",
     re.DOTALL,
 )
@@ -81,6 +81,7 @@ class Gate:
     target: Target
     sign: str
     bound: float
+    spread: bool = False  # the figure is the highest group's less the lowest's
 
     @classmethod
     def parse(cls, text: str, target: Callable[[str], Target] = Target.in_report) -> Gate:
@@ -90,7 +91,12 @@ class Gate:
                 f"Cannot read the gate {text!r}. Write a figure, one of >= > <= < ==, and a number, in quotes: "
                 "'accuracy>=0.9', 'macro.f1>=0.8', 'each.recall>0.5' or 'class[fraud].recall>=0.7'."
             )
-        return cls(text.strip(), bool(match["delta"]), target(match["target"]), match["sign"], float(match["bound"]))
+        figure, spread = target(match["target"]), bool(match["spread"])
+        if spread and figure.end:
+            raise CrosstallyError(f"The gate {text!r} compares groups' figures, not intervals. Leave {figure.end} out.")
+        if spread and figure.metric in METRICS:
+            figure = replace(figure, highest=figure.highest - METRICS[figure.metric].lowest)
+        return cls(text.strip(), bool(match["delta"]), figure, match["sign"], float(match["bound"]), spread)
 
     @classmethod
     def parse_all(cls, texts: str | Iterable[str], target: Callable[[str], Target], *, baseline: bool) -> list[Gate]:
