@@ -17,6 +17,9 @@ from crosstally.errors import MissingFileError as MissingFileError
 from crosstally.errors import NoRowsError as NoRowsError
 from crosstally.api.tallies import Tally as Tally
 from crosstally.api.verdict import Verdict as Verdict
+from crosstally.api.choosing import bins as bins
+from crosstally.api.choosing import join as join
+from crosstally.api.choosing import period as period
 from crosstally.api.diagnosis.change import explain_change as explain_change
 from crosstally.api.warehouse import query as query
 from crosstally.api.warehouse import table as table
@@ -25,6 +28,7 @@ __version__: str
 _Polars = TypeVar("_Polars", pl.DataFrame, pl.LazyFrame)
 
 class _Counting(TypedDict, total=False):
+    where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
@@ -37,6 +41,7 @@ class _Counting(TypedDict, total=False):
     engine: Engine | None
 
 class _Listing(TypedDict, total=False):
+    where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
@@ -51,6 +56,7 @@ class _Listing(TypedDict, total=False):
     target_names: Mapping[Any, str] | Iterable[str] | None
 
 class _Overall(TypedDict, total=False):
+    where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
@@ -64,6 +70,7 @@ class _Overall(TypedDict, total=False):
     missing: Missing
 
 class _Querying(TypedDict, total=False):
+    where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
     counts: Values
@@ -73,6 +80,7 @@ class _Querying(TypedDict, total=False):
     zero_division: float
 
 class _Ranking(TypedDict, total=False):
+    where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
@@ -83,6 +91,7 @@ class _Ranking(TypedDict, total=False):
     missing: Missing
 
 class _Scoring(TypedDict, total=False):
+    where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
@@ -98,6 +107,7 @@ class _Scoring(TypedDict, total=False):
     zero_division: float
 
 class _Showing(TypedDict, total=False):
+    where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
@@ -117,11 +127,11 @@ def accuracy_score(tally: Tally, /, normalised: bool = True, *, by: Keys | None 
     pos_label: Any = None, output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
 @overload
 def accuracy_score(y_true: Any, y_pred: Any, normalised: bool = True, *, by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
-    output: None = None) -> float:
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error', output: None = None) -> float:
     """The share of rows predicted right, or with `normalised=False` how many."""
 @overload
 def accuracy_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *,
@@ -143,11 +153,11 @@ def accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., no
 
 @overload
 def balanced_accuracy_score(y_true: Any, y_pred: Any, *, adjusted: bool = False, by: None = None,
-    data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
-    output: None = None) -> float:
+    data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error', output: None = None) -> float:
     """The mean recall of the classes in the truth. `adjusted` rescales it so that chance scores 0."""
 @overload
 def balanced_accuracy_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, adjusted: bool = False,
@@ -169,11 +179,11 @@ def balanced_accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values 
 
 @overload
 def check(y_true: Any, y_pred: Any, *, require: str | Iterable[str], baseline: Baseline | None = None,
-    by: Keys | None = None, ci: float | None = None, data: Any = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
+    by: Keys | None = None, ci: float | None = None, data: Any = None, where: str | pl.Expr | None = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: Output | None = None) -> Verdict:
     """Test gates on the report's figures. The verdict is true if each holds in every group."""
@@ -191,11 +201,11 @@ def classification_error(tally: Tally, /, normalised: bool = True, *, by: Keys |
     pos_label: Any = None, output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
 @overload
 def classification_error(y_true: Any, y_pred: Any, normalised: bool = True, *, by: None = None,
-    data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
-    output: None = None) -> float:
+    data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error', output: None = None) -> float:
     """The share of rows predicted wrong, or with `normalised=False` how many."""
 @overload
 def classification_error(table: object, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *,
@@ -218,11 +228,11 @@ def classification_error(*columns: Any, y_true: Values = ..., y_pred: Values = .
 @overload
 def classification_report(y_true: Any, y_pred: Any, *, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    baseline: Baseline | None = None, data: None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
+    baseline: Baseline | None = None, data: None = None, where: str | pl.Expr | None = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> pd.DataFrame:
     """A row for each class: `*by, label, precision, recall, f1, accuracy, support`, unrounded."""
@@ -254,11 +264,12 @@ def classification_report(*columns: Any, y_true: Values = ..., y_pred: Values = 
 
 @overload
 def cohen_kappa_score(y_true: Any, y_pred: Any, *, weights: Literal['linear', 'quadratic'] | None = None,
-    replace_undefined_by: float = ..., by: None = None, data: Any = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error', output: None = None) -> float:
+    replace_undefined_by: float = ..., by: None = None, data: Any = None, where: str | pl.Expr | None = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    output: None = None) -> float:
     """Agreement beyond chance. `weights` makes a miss cost its distance in the order of the classes."""
 @overload
 def cohen_kappa_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, *,
@@ -284,7 +295,7 @@ def cohen_kappa_score(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
 
 @overload
 def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
-    ci: float = 0.95, data: None = None, sample_weight: Values = None,
+    ci: float = 0.95, data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
     ignore_case: bool = False, header: bool = True, sheet: str | None = None,
     storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
@@ -315,11 +326,12 @@ def compare(*columns: Any, y_true: Values = ..., y_a: Values = ..., y_b: Values 
 
 @overload
 def confusion_counts(y_true: Any, y_pred: Any, *, by: Keys | None = None, data: None = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
-    output: None = None, target_names: Mapping[Any, str] | Iterable[str] | None = None) -> pd.DataFrame:
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error', output: None = None,
+    target_names: Mapping[Any, str] | Iterable[str] | None = None) -> pd.DataFrame:
     """The matrix in long form: `*by, actual, predicted, count`, only the cells that occur."""
 @overload
 def confusion_counts(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
@@ -344,11 +356,11 @@ def confusion_matrix(tally: Tally, /, normalised: bool | Literal['true', 'pred',
     **options: Unpack[_Showing]) -> Any: ...
 @overload
 def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true', 'pred', 'all'] = True,
-    as_frame: Literal[False] = False, *, by: None = None, data: Any = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
+    as_frame: Literal[False] = False, *, by: None = None, data: Any = None, where: str | pl.Expr | None = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> NDArray[Any]:
     """The N x N matrix, with actual classes in rows and predicted ones in columns."""
 @overload
@@ -373,10 +385,11 @@ def f1_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None
     pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def f1_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
     """2tp / (2tp + fp + fn): the harmonic mean of precision and recall."""
@@ -409,10 +422,11 @@ def false_negative_rate(tally: Tally, /, average: Average | None = None, *, by: 
     data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def false_negative_rate(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
     """fn / (fn + tp): how much of a class is missed."""
@@ -445,10 +459,11 @@ def false_positive_rate(tally: Tally, /, average: Average | None = None, *, by: 
     data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def false_positive_rate(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
     """fp / (fp + tn): the rate of false alarms."""
@@ -481,10 +496,11 @@ def fbeta_score(tally: Tally, /, average: Average | None = None, *, beta: float,
     data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def fbeta_score(y_true: Any, y_pred: Any, average: None = None, *, beta: float, by: None = None,
-    data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
     """The F-score that values recall `beta` times as much as precision. It averages as `f1_score` does."""
@@ -516,7 +532,8 @@ def fbeta_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., avera
 @overload
 def format_report(y_true: Any, y_pred: Any, *, digits: int = 2, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = ('macro', 'weighted'),
-    ci: float | None = None, baseline: Baseline | None = None, data: Any = None, sample_weight: Values = None,
+    ci: float | None = None, baseline: Baseline | None = None, data: Any = None,
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
     ignore_case: bool = False, header: bool = True, sheet: str | None = None,
     storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
@@ -539,10 +556,11 @@ def jaccard_score(tally: Tally, /, average: Average | None = None, *, by: Keys |
     pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def jaccard_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
     """tp / (tp + fp + fn): intersection over union."""
@@ -572,11 +590,11 @@ def jaccard_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., ave
 
 @overload
 def matthews_corrcoef(y_true: Any, y_pred: Any, *, by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
-    output: None = None) -> float:
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error', output: None = None) -> float:
     """The correlation of truth and prediction, from -1 to 1. It is 0 where either has one class."""
 @overload
 def matthews_corrcoef(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: None = None,
@@ -599,10 +617,11 @@ def npv_score(tally: Tally, /, average: Average | None = None, *, by: Keys | Non
     pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def npv_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
     """tn / (tn + fn): the negative predictive value."""
@@ -632,11 +651,11 @@ def npv_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average
 
 @overload
 def precision_recall_fscore_support(y_true: Any, y_pred: Any, average: Average | None = None, *,
-    beta: float = 1.0, by: Keys | None = None, data: Any = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
+    beta: float = 1.0, by: Keys | None = None, data: Any = None, where: str | pl.Expr | None = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: Output | None = None) -> Any:
     """Precision, recall, F-beta and support from one count. With an average, support is None."""
@@ -654,10 +673,11 @@ def precision_score(tally: Tally, /, average: Average | None = None, *, by: Keys
     data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def precision_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
     """tp / (tp + fp): how often a prediction is right."""
@@ -690,10 +710,11 @@ def recall_score(tally: Tally, /, average: Average | None = None, *, by: Keys | 
     pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def recall_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
     """tp / (tp + fn): how much of a class is found."""
@@ -726,10 +747,11 @@ def specificity_score(tally: Tally, /, average: Average | None = None, *, by: Ke
     data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def specificity_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: None = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> NDArray[Any]:
     """tn / (tn + fp): the true negative rate."""
@@ -759,10 +781,11 @@ def specificity_score(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
 
 @overload
 def tally(y_true: Any, y_pred: Any, *, by: Keys | None = None, id: str | None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None) -> Tally:
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None) -> Tally:
     """Count once, to score, add up or save later. `counts` names the rows' counts in an aggregated table."""
 @overload
 def tally(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
@@ -773,11 +796,12 @@ def tally(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | 
 
 @overload
 def top_confusions(y_true: Any, y_pred: Any, *, n: int = 10, by: Keys | None = None, data: None = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
-    output: None = None, target_names: Mapping[Any, str] | Iterable[str] | None = None) -> pd.DataFrame:
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error', output: None = None,
+    target_names: Mapping[Any, str] | Iterable[str] | None = None) -> pd.DataFrame:
     """Each group's `n` commonest mistakes: `*by, actual, predicted, count, share` (of the actual class)."""
 @overload
 def top_confusions(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, n: int = 10,
@@ -800,10 +824,11 @@ def top_confusions(*columns: Any, y_true: Values = ..., y_pred: Values = ..., n:
 
 @overload
 def disparity(y_true: Any, y_pred: Any, *, by: Keys | None = None, metrics: Iterable[str] = ('accuracy',),
-    data: None = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> pd.DataFrame:
     """The gaps between groups: `metric, lowest, highest, difference, ratio, lowest_group, highest_group`."""
@@ -829,8 +854,9 @@ def disparity(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Key
 
 @overload
 def average_precision_score(y_true: Any, y_score: Any, *, average: str = ..., by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = 1,
-    encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = 1, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
     storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> float:
     """The mean of the precision at each positive row's score, with no interpolation."""
 @overload
@@ -860,10 +886,10 @@ def best_threshold(tally: Tally, /, metric: str | None = None, *, require: str |
 @overload
 def best_threshold(y_true: Any, y_score: Any, metric: str | None = None, *, require: str | Iterable[str] = (),
     costs: Mapping[str, float] | None = None, zero_division: float = 0.0, by: Keys | None = None,
-    data: None = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> pd.DataFrame:
+    data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> pd.DataFrame:
     """Each group's row of `threshold_table` with the best `metric` (F1 by default), or the lowest cost."""
 @overload
 def best_threshold(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, metric: str | None = None, *,
@@ -892,7 +918,7 @@ def best_threshold(*columns: Any, y_true: Values = ..., y_score: Values = ..., m
 
 @overload
 def brier_score_loss(y_true: Any, y_proba: Any, *, scale_by_half: bool | Literal['auto'] = 'auto',
-    by: None = None, data: Any = None, sample_weight: Values = None,
+    by: None = None, data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
     ignore_case: bool = False, header: bool = True, sheet: str | None = None,
     storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> float:
@@ -920,10 +946,10 @@ def brier_score_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ...,
 @overload
 def calibration_table(y_true: Any, y_proba: Any, *, n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: None = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> pd.DataFrame:
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> pd.DataFrame:
     """`*by, bin, low, high, rows, mean_score, observed_rate` for each bin that holds rows."""
 @overload
 def calibration_table(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
@@ -948,10 +974,10 @@ def calibration_table(*columns: Any, y_true: Values = ..., y_proba: Values = ...
 
 @overload
 def log_loss(y_true: Any, y_proba: Any, *, normalize: bool = True, by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> float:
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> float:
     """The mean of -log(probability of the actual class), or with `normalize=False` the sum."""
 @overload
 def log_loss(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, normalize: bool = True, by: None = None,
@@ -973,10 +999,10 @@ def log_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ..., normali
 
 @overload
 def precision_recall_curve(y_true: Any, y_score: Any, *, drop_intermediate: bool = False, by: None = None,
-    data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """The arrays (precision, recall, thresholds). With `by` or `output`, `*by, threshold, precision, recall`."""
 @overload
 def precision_recall_curve(table: object, /, y_true: str | pl.Expr, y_score: Any, *,
@@ -1001,10 +1027,10 @@ def precision_recall_curve(*columns: Any, y_true: Values = ..., y_score: Values 
 @overload
 def roc_auc_score(y_true: Any, y_score: Any, *, average: str = ..., max_fpr: float | None = None,
     multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> float:
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> float:
     """The area under the ROC curve, exact under ties. It is NaN for a group with one class."""
 @overload
 def roc_auc_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, average: str = ...,
@@ -1032,10 +1058,10 @@ def roc_auc_score(*columns: Any, y_true: Values = ..., y_score: Values = ...,
 
 @overload
 def roc_curve(y_true: Any, y_score: Any, *, drop_intermediate: bool = True, by: None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """The arrays (fpr, tpr, thresholds). With `by` or `output`, the table `*by, threshold, fpr, tpr`."""
 @overload
 def roc_curve(table: object, /, y_true: str | pl.Expr, y_score: Any, *, drop_intermediate: bool = True,
@@ -1058,10 +1084,10 @@ def roc_curve(*columns: Any, y_true: Values = ..., y_score: Values = ..., drop_i
 @overload
 def threshold_table(y_true: Any, y_score: Any, *, thresholds: Iterable[float] | None = None,
     metrics: Iterable[str] = ('precision', 'recall', 'f1'), zero_division: float = 0.0, by: Keys | None = None,
-    data: None = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> pd.DataFrame:
+    data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> pd.DataFrame:
     """`*by, threshold, tp, fp, fn, tn, *metrics` at each distinct score, or at `thresholds`, from one scan."""
 @overload
 def threshold_table(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *,
@@ -1090,10 +1116,10 @@ def threshold_table(*columns: Any, y_true: Values = ..., y_score: Values = ...,
 
 @overload
 def top_k_accuracy_score(y_true: Any, y_score: Any, *, k: int = 2, normalize: bool = True, by: None = None,
-    data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> float:
+    data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> float:
     """The share of rows whose class is among the `k` highest scores, or with `normalize=False` how many."""
 @overload
 def top_k_accuracy_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, k: int = 2,
@@ -1117,8 +1143,9 @@ def top_k_accuracy_score(*columns: Any, y_true: Values = ..., y_score: Values = 
 
 @overload
 def counts_sql(y_true: Any, y_pred: Any, *, dialect: str | None = None, by: Keys | None = None,
-    data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, counts: Values = None, threshold: float | None = None, missing: Missing = 'error',
+    data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, counts: Values = None,
+    threshold: float | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> str:
     """One SELECT that gives `confusion_counts`. It takes what `report_sql` takes."""
 @overload
@@ -1131,8 +1158,9 @@ def counts_sql(*columns: Any, y_true: str | None = ..., y_pred: str | None = ...
 @overload
 def report_sql(y_true: Any, y_pred: Any, *, dialect: str | None = None, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, counts: Values = None, threshold: float | None = None, missing: Missing = 'error',
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, counts: Values = None,
+    threshold: float | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> str:
     """One SELECT that gives the report from one scan, for a table name, a `table` or a `query`."""
 @overload
@@ -1148,9 +1176,9 @@ def report_sql(*columns: Any, y_true: str | None = ..., y_pred: str | None = ...
 def write_report(y_true: Any, y_pred: Any, *, into: str | Sequence[str],
     constants: Mapping[str, Any] | None = None, if_exists: IfExists = 'fail',
     keys: str | Iterable[str] | None = None, by: Keys | None = None, metrics: Iterable[str] | None = None,
-    averages: Iterable[str] | None = None, data: Any = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, counts: Values = None,
-    threshold: float | None = None, missing: Missing = 'error',
+    averages: Iterable[str] | None = None, data: Any = None, where: str | pl.Expr | None = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, counts: Values = None, threshold: float | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> None:
     """Compute the report inside the database, and store it in the table `into`, in one transaction."""
 @overload

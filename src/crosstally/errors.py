@@ -11,6 +11,10 @@ class CrosstallyError(ValueError):
     """The input cannot be scored. The message names the cause and the way out."""
 
 
+class UnknownNameError(CrosstallyError):
+    """A name is not among those that there are."""
+
+
 class NoRowsError(CrosstallyError):
     """There is nothing to score."""
 
@@ -41,7 +45,7 @@ def unknown(what: str, name: object, choices: Iterable[object], where: str = "")
     nearest = difflib.get_close_matches(str(name).strip().casefold(), folded, n=1, cutoff=0.5)
     hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
     place = f" in {where}" if where else ""
-    return CrosstallyError(f"Unknown {what} {name!r}{place}.{hint} Choose from: {listing(choices, 24)}.")
+    return UnknownNameError(f"Unknown {what} {name!r}{place}.{hint} Choose from: {listing(choices, 24)}.")
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from crosstally.model.options import Average, Engine, IfExists, Missing, Output
 from matplotlib.axes import Axes
 
 class _Drawing(TypedDict, total=False):
+    where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
@@ -23,6 +24,7 @@ class _Drawing(TypedDict, total=False):
     missing: Missing
 
 class _Showing(TypedDict, total=False):
+    where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
     encoding: str
@@ -40,9 +42,10 @@ class _Showing(TypedDict, total=False):
 @overload
 def calibration(y_true: Any, y_proba: Any, *, n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, ax: Axes | None = None,
-    data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
+    data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
     """The observed rate against the mean score of each bin, with a line for each group."""
 @overload
 def calibration(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
@@ -55,7 +58,7 @@ def calibration(*columns: Any, y_true: Values = ..., y_proba: Values = ..., n_bi
 
 @overload
 def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true', 'pred'] = 'true', *,
-    ax: Axes | None = None, data: Any = None, sample_weight: Values = None,
+    ax: Axes | None = None, data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
     ignore_case: bool = False, header: bool = True, sheet: str | None = None,
     storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
@@ -73,9 +76,10 @@ def confusion_matrix(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
 
 @overload
 def precision_recall(y_true: Any, y_score: Any, *, by: Keys | None = None, ax: Axes | None = None,
-    data: Any = None, sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
+    data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
     """The precision-recall curve, with a line for each group."""
 @overload
 def precision_recall(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,
@@ -86,9 +90,10 @@ def precision_recall(*columns: Any, y_true: Values = ..., y_score: Values = ...,
 
 @overload
 def roc(y_true: Any, y_score: Any, *, by: Keys | None = None, ax: Axes | None = None, data: Any = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
     """The ROC curve, with a line for each group."""
 @overload
 def roc(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,

@@ -1,6 +1,7 @@
 """The public functions: signatures, docstrings and call forms. No arithmetic."""
 
 from crosstally.api import diagnosis, scores, warehouse
+from crosstally.api.choosing import bins, join, period
 from crosstally.api.comparing import compare
 from crosstally.api.diagnosis import *  # noqa: F403
 from crosstally.api.label_metrics import (
@@ -44,6 +45,7 @@ __all__ = [
     "Verdict",
     "accuracy_score",
     "balanced_accuracy_score",
+    "bins",
     "check",
     "classification_error",
     "classification_report",
@@ -57,8 +59,10 @@ __all__ = [
     "fbeta_score",
     "format_report",
     "jaccard_score",
+    "join",
     "matthews_corrcoef",
     "npv_score",
+    "period",
     "precision_recall_fscore_support",
     "precision_score",
     "recall_score",

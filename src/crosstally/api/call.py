@@ -12,9 +12,12 @@ from crosstally import labels
 from crosstally.api import results
 from crosstally.api.tallies import Tally
 from crosstally.derive.matrix import Matrix
-from crosstally.errors import CrosstallyError
+from crosstally.engines.choosing import derived, kept_rows
+from crosstally.errors import CrosstallyError, unknown
 from crosstally.labels import positive
 from crosstally.model.cells import Cells
+from crosstally.model.choosing import Derived, Filter, Period
+from crosstally.model.column import Column, TextFormat
 from crosstally.model.options import Options
 from crosstally.model.request import MODEL, Named, Request, by_roles, check_key_names
 from crosstally.sources import as_paths, is_paths, source_of
@@ -74,7 +77,8 @@ class Call:
         for measure, keyword in given.items():
             if (column := options.pop(keyword, None)) is not None:
                 roles[measure] = (column_name(column, keyword), column)
-        return cls(source_of(data), Request.of(Options(**options), (column_name(y_true, "y_true"), y_true), **roles))
+        request = Request.of(Options(**options), (column_name(y_true, "y_true"), y_true), **roles)
+        return cls(*source_of(data).prepared(request))
 
     @classmethod
     def _of_tally(cls, tally: Tally, alone: bool, by: Any, keywords: Mapping[str, Any]) -> Call:
@@ -85,7 +89,9 @@ class Call:
                 f"A tally takes no {fixed[0] if fixed else 'column names'}: that was fixed when it was counted. "
                 "Count it again to change it."
             )
-        cells = (tally if by is None else _rolled_up(tally, by)).cells
+        where = options.pop("where", None)
+        cells = tally.cells if where is None else _filtered(tally.cells, where)
+        cells = cells if by is None else _rolled_up(cells, by)
         return cls(
             Tallied(cells),
             Request(cells.names, cells.names, Options(**options), by_roles(len(cells.by)), ["predicted"]),
@@ -96,7 +102,7 @@ class Call:
         # Wrappers written for scikit-learn spell out its default of 1.
         if not scores_positive and self.options.threshold is None and self.options.pos_label not in (1, "1"):
             self.refuse("pos_label", "it goes with average='binary' or a threshold, and labels=[...] picks classes")
-        if not isinstance(self.source, Files):
+        if not any(isinstance(source, Files) for source in getattr(self.source, "sides", [self.source])):
             for option in ("encoding", "header", "sheet"):
                 self.refuse(option, "the source is not a file of rows")
         if isinstance(self.source, Tallied):
@@ -171,10 +177,31 @@ def loaded_tally(source: Any) -> Tally:
     return Tally.merge(map(Tally.load, expand(as_paths(source))))
 
 
-def _rolled_up(tally: Tally, by: Any) -> Tally:
-    keys = _keys(by, with_table=True)
-    cells = tally.rollup(column for _, column in keys).cells
-    return Tally(replace(cells, names={**cells.names, **dict(zip(by_roles(len(keys)), dict(keys), strict=False))}))
+def _key_column(cells: Cells, name: Any) -> Column:
+    if not isinstance(name, str) or name not in cells.by:
+        raise unknown("key", name, cells.by, "the tally")
+    key = cells.frame.get_column(by_roles(len(cells.by))[cells.by.index(name)])
+    # A file's dates and times stay text as keys.
+    return Column(key, text_format=TextFormat(quoted=True) if cells.from_text and key.dtype == pl.String else None)
+
+
+def _filtered(cells: Cells, where: Any) -> Cells:
+    """These are other rows than the tally's ids stand for."""
+    condition = Filter.of(where)
+    kept = kept_rows(condition, [_key_column(cells, name) for name in condition.columns])
+    return replace(cells, frame=cells.frame.filter(kept), origins=(), path=None)
+
+
+def _rolled_up(cells: Cells, by: Any) -> Cells:
+    named = _keys(by, with_table=True)
+    sources = [key.column if isinstance(key, Derived) else key for _, key in named]
+    columns = [_key_column(cells, name) for name in sources]
+    cells = cells.regrouped(sources)
+    for role, (_, key), column in zip(by_roles(len(named)), named, columns, strict=True):
+        if isinstance(key, Derived):
+            cells = cells.without_written([role]).with_columns([derived(column, key, key.column).plain().alias(role)])
+    names = dict(zip(by_roles(len(named)), (name for name, _ in named), strict=True))
+    return replace(cells, names={**cells.names, **names}).merged()
 
 
 def several(columns: Any, *, with_table: bool) -> list[Named] | None:
@@ -194,7 +221,9 @@ def _keys(by: Any, *, with_table: bool) -> list[Named]:
     keys: Sequence[Any] = [by]
     if is_frame(by) and by.shape[1] > 1:
         keys = split_columns(by)[0]
-    if isinstance(by, list | tuple) and (_is_vector(by[0]) or (with_table and _is_reference(by[0]))):
+    if isinstance(by, list | tuple) and (
+        _is_vector(by[0]) or isinstance(by[0], Derived) or (with_table and _is_reference(by[0]))
+    ):
         keys = by
     return [(column_name(key, f"group{n}" if len(keys) > 1 else "group"), key) for n, key in enumerate(keys, 1)]
 
@@ -208,6 +237,8 @@ def _is_vector(value: Any) -> bool:
 
 
 def column_name(column: Any, default: str) -> str:
+    if isinstance(column, Derived):
+        return column.unit if isinstance(column, Period) else column_name(column.column, default)
     if is_name(column):
         return str(column)
     if isinstance(column, pl.Expr) and column.meta.has_multiple_outputs():

@@ -9,11 +9,12 @@ from typing import Any, Literal, TypeAlias, TypedDict
 import polars as pl
 
 from crosstally.api.tallies import Tally
+from crosstally.model.choosing import Derived
 from crosstally.model.options import Engine, Missing, Output
 
 # A vector, or with a table a column name or a Polars expression.
 Values: TypeAlias = Any
-Keys: TypeAlias = str | pl.Expr | Iterable[Any]
+Keys: TypeAlias = str | pl.Expr | Derived | Iterable[Any]
 Baseline: TypeAlias = Tally | str | os.PathLike[str]
 
 # These results depend on the arguments. `scripts/stubs.py` writes each one's overloads.
@@ -27,6 +28,7 @@ Square: TypeAlias = Any  # an array, or a frame with `as_frame`
 
 class Naming(TypedDict, total=False):
     data: Any
+    where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal["actual"] | None
     pos_label: Any

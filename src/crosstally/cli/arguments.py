@@ -12,13 +12,16 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
+import polars as pl
 
 from crosstally import api
-from crosstally.api.call import Call
+from crosstally.api.call import Call, column_name
 from crosstally.errors import CrosstallyError, MissingFileError
+from crosstally.labels import spelling
+from crosstally.model.choosing import Period, Unit
 from crosstally.model.options import LabelText
 from crosstally.sources.files.paths import expand
 
@@ -36,6 +39,7 @@ _AS_GIVEN = (
     "ignore_case",
     "header",
     "sheet",
+    "where",
 )
 
 
@@ -68,8 +72,22 @@ def pairs(values: Iterable[str]) -> dict[str, str]:
 
 def slices(arguments: Arguments) -> Any:
     """None keeps a tally's own slices."""
-    by: Sequence[str] = arguments["by"]
-    return pairs(by) if any("=" in key for key in by) else list(by) or None
+    by, zone = arguments["by"], arguments["time_zone"]
+    named = [(name if name != text else None, _key(text, zone)) for flag in by for name, text in pairs([flag]).items()]
+    if zone and not any(isinstance(key, Period) for _, key in named):
+        raise CrosstallyError("--time-zone says where periods are cut. Slice by one, as in --by ts:day.")
+    if not any(name for name, _ in named):
+        return [key for _, key in named] or None
+    return {name or column_name(key, ""): key for name, key in named}
+
+
+def _key(text: str, zone: str | None) -> Any:
+    """COLUMN, COLUMN:UNIT or COLUMN:EDGE,EDGE,..."""
+    column, _, how = text.rpartition(":")
+    if column and how in get_args(Unit):
+        return api.period(column, how, zone)  # type: ignore[arg-type]
+    edges = spelling.parsed(pl.Series(how.split(",")).str.strip_chars()) if column else None
+    return text if edges is None else api.bins(column, (int(edge) if edge and not edge % 1 else edge for edge in edges))
 
 
 def constants(values: Sequence[str]) -> dict[str, object]:
@@ -86,16 +104,26 @@ def constants(values: Sequence[str]) -> dict[str, object]:
 
 
 def in_database(name: str, con: str | None, arguments: Arguments) -> Any:
-    if not _IS_QUERY.match(name):
-        return api.table(name, con, where=arguments["where"], dialect=arguments["dialect"])
-    if arguments["where"]:
-        raise CrosstallyError("--where filters a table. Put the condition in the SELECT.")
-    return api.query(name, con, dialect=arguments["dialect"])
+    return (api.query if _IS_QUERY.match(name) else api.table)(name, con, dialect=arguments["dialect"])
 
 
 def source(arguments: Arguments, stack: ExitStack) -> tuple[Any, list[Path]]:
     """The data, and the files that hold it."""
-    name, url = arguments["source"], arguments["db"]
+    data, files = _source(arguments["source"], arguments, stack)
+    if arguments["truth"] is None:
+        if arguments["on"] or arguments["many"]:
+            raise CrosstallyError("--on and --many go with --truth SOURCE.")
+        return data, files
+    # Labels that arrive later are often a file, even where the predictions are in a database.
+    is_file = arguments["truth"] == "-" or Path(arguments["truth"]).exists()
+    truth, more = _source(
+        arguments["truth"], {**arguments, "db": None, "dialect": None} if is_file else arguments, stack
+    )
+    return api.join(truth, data, items(arguments["on"]), many=arguments["many"]), [*files, *more]
+
+
+def _source(name: str, arguments: Arguments, stack: ExitStack) -> tuple[Any, list[Path]]:
+    url = arguments["db"]
     if url is None:
         try:
             paths = [_spooled(sys.stdin and sys.stdin.buffer, stack)] if name == "-" else expand([name])
@@ -106,7 +134,7 @@ def source(arguments: Arguments, stack: ExitStack) -> tuple[Any, list[Path]]:
     if url is not None:
         local = re.fullmatch(r"(?:sqlite|duckdb)[+\w]*:///(?:file:)?([^?]+).*", url)
         return in_database(name, url, arguments), [Path(local[1])] if local else []
-    for flag in ("where", "dialect", "into"):
+    for flag in ("dialect", "into"):
         if arguments.get(flag):
             raise CrosstallyError(f"--{flag} needs a database. Pass --db URL.")
     if name != "-" and len(paths) == 1 and not paths[0].is_file():  # a named pipe, as from <(...)

@@ -170,7 +170,6 @@ def scores(**arguments: Any) -> int:
 @click.option(
     "--dialect", metavar="NAME", default="duckdb", show_default=True, help="postgres, bigquery, snowflake, ..."
 )
-@click.option("--where", metavar="SQL", help="Count only the table's rows that meet this.")
 @click.option("--matrix", is_flag=True, help="The confusion counts, not the report.")
 @flags.together(flags.naming, flags.deciding, flags.showing, flags.layout)
 @click.option("-o", "--output", metavar="FILE", help="Write here, whole or not at all.")

@@ -21,7 +21,11 @@ def _list(*names: str, help: str, metavar: str) -> Callable[[F], F]:
     return click.option(*names, multiple=True, metavar=metavar, help=help)
 
 
-by = _list("--by", metavar="COLUMN", help="Slice by this column; repeat for more. NAME=COLUMN renames it.")
+by = together(
+    _list("--by", metavar="COLUMN", help="Slice by this; repeat for more. Also ts:week, age:18,40,65 and NAME=COLUMN."),
+    click.option("--time-zone", metavar="ZONE", help="Cut periods in this zone. [default: the column's own, or UTC]"),
+    click.option("--where", metavar="SQL", help="Count only the rows that meet this."),
+)
 naming = together(
     by,
     click.option("--sample-weight", "--weight", metavar="COLUMN", help="Weigh each row by this column."),
@@ -34,7 +38,9 @@ deciding = together(
 )
 reading = together(
     click.option("--db", metavar="URL", help="SOURCE is a table or SELECT in this database. [env: CROSSTALLY_DB]"),
-    click.option("--where", metavar="SQL", help="With --db, count only the table's rows that meet this."),
+    click.option("--truth", metavar="SOURCE", help="Read Y_TRUE from this other source."),
+    _list("--on", metavar="COLUMN", help="With --truth, what identifies a row. [default: its position]"),
+    click.option("--many", is_flag=True, help="With --on, allow a key to repeat among the predictions."),
     click.option("--dialect", metavar="NAME", help="With --db, the SQL dialect, if the URL does not say it."),
     click.option("--encoding", metavar="NAME", help="The encoding of CSV files. [default: utf-8]"),
     click.option("--no-header", "header", flag_value=False, default=None, help="The columns are called 1, 2, 3."),

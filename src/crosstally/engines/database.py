@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Protocol
 
 import polars as pl
 
-from crosstally.model.cells import INVALID, Cells, checked_measures
+from crosstally.labels import spelling
+from crosstally.model.cells import INVALID, Cells, checked_measures, with_columns
+from crosstally.model.choosing import Derived, Ranges
+from crosstally.model.column import TextFormat
 from crosstally.model.request import Request
 from crosstally.sqlgen.cells import ROWS, Scan
 from crosstally.sqlgen.nodes import Node
@@ -27,7 +31,9 @@ def count(scan: Scan, fetch: Fetch) -> Cells:
     frame = measured(frame, request)
     if request.options.threshold is not None:
         frame = frame.cast(dict.fromkeys(request.predictions, pl.Boolean))
-    return Cells(frame, request.names, order)
+    texts = [role for role in scan.in_json if role in request.keys and frame[role].dtype == pl.String]
+    cells = spelling.typed_cells(frame, dict.fromkeys(texts, TextFormat()), request)
+    return replace(cells, order=order if cells.frame["actual"].dtype == pl.String else None, quoted=cells.from_text)
 
 
 def measured(frame: pl.DataFrame, request: Request) -> pl.DataFrame:
@@ -39,7 +45,15 @@ def measured(frame: pl.DataFrame, request: Request) -> pl.DataFrame:
         else column
         for column in frame.get_columns()
     ]
-    return checked_measures(pl.DataFrame(columns), request.names)
+    keys = [_derived_key(frame[role], key) for role, key in request.derived.items() if role in frame.columns]
+    return checked_measures(with_columns(pl.DataFrame(columns), keys), request.names)
+
+
+def _derived_key(values: pl.Series, key: Derived) -> pl.Series:
+    if isinstance(key, Ranges):
+        return key.names.gather(values.cast(pl.UInt32)).alias(values.name)
+    times = spelling.times(values, values.name) if values.dtype == pl.String else values  # from SQLite, for one
+    return times.cast(pl.Datetime("us") if key.unit == "hour" else pl.Date)
 
 
 def _one_spelling_each(placed: pl.DataFrame, request: Request) -> tuple[pl.DataFrame, pl.Series | None]:

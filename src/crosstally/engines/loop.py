@@ -9,6 +9,7 @@ from dataclasses import replace
 import polars as pl
 
 from crosstally import labels
+from crosstally.engines.choosing import chosen
 from crosstally.engines.numbers import with_numbers
 from crosstally.labels import spelling
 from crosstally.labels.merging import added
@@ -50,7 +51,7 @@ class _Pile:
 
     def _add(self, part: Part) -> None:
         for batch in part:
-            ready = with_numbers(batch, self._request)
+            ready = with_numbers(chosen(batch, self._request), self._request)
             frame = _decoded(self._reduce(ready), ready)
             rows = _rows_of(ready)
             if (counted := frame.get_column("rows").sum()) != rows:
@@ -58,7 +59,7 @@ class _Pile:
                     f"crosstally read {rows:,} rows but counted {counted:,}. Please report this fault."
                 )
             with self._lock:
-                self._note(batch, frame)
+                self._note(ready, frame)
                 self._frames.append(frame)
                 self._cells += frame.height
                 self._merge_if_due()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, overload
 
 import polars as pl
 
@@ -23,6 +23,11 @@ PLAIN = r"^(true|false|[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)(e[+-][0-9]+)?)
 _THOUSANDS = r"^\+?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 # A float would round it.
 LONG_INTEGER = r"^[+-]?[0-9]{16,}$"
+_ISO = (
+    r"^(?<day>\d{4}-\d\d-\d\d)(?:[Tt ](?<minute>\d\d:\d\d)(?<second>:\d\d(?:\.\d{1,9})?)?"
+    r" ?(?:(?<zone>[Zz]|[+-]\d\d(?::?\d\d)?)|UTC)?)?$"
+)
+_USUAL_PARTS = {"minute": "00:00", "second": ":00", "zone": "Z"}
 # Printable ASCII with no space at either end.
 _TIDY = r"^[!-~]([ -~]*[!-~])?$"
 
@@ -80,6 +85,34 @@ def parsed(texts: pl.Series, *, decimal_comma: bool = False) -> pl.Series | None
 
 def bare_digits(plain: pl.Series) -> pl.Series:
     return plain.replace({"true": "1", "false": "0"}).str.replace(r"\.0*$", "")
+
+
+@overload
+def times(texts: pl.Series) -> pl.Series | None: ...
+@overload
+def times(texts: pl.Series, name: str) -> pl.Series: ...
+def times(texts: pl.Series, name: str | None = None) -> pl.Series | None:
+    """ISO 8601 text as dates or times. One with no zone is in UTC. Other text gives None, or with a `name` an error."""
+    if name is None and not re.match(r"\d{4}-\d\d-\d\d", texts.drop_nulls().first() or ""):  # type: ignore[arg-type]
+        return None
+    left = (
+        texts.set(means_missing(texts).fill_null(False), None) if name or texts.str.len_bytes().min() != 10 else texts
+    )
+    if left.str.contains(r"^\d{4}-\d\d-\d\d$").all():
+        values = left.str.to_date("%Y-%m-%d", strict=False)
+    else:
+        parts = left.str.extract_groups(_ISO).struct.unnest()
+        clock = pl.format("{}T{}{}{}", "day", *(pl.col(part).fill_null(usual) for part, usual in _USUAL_PARTS.items()))
+        in_utc = parts.select(
+            clock.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", strict=False)
+        ).to_series()
+        values = in_utc.dt.replace_time_zone(None) if parts["zone"].is_null().all() else in_utc
+    unread = left.filter(values.is_null() & left.is_not_null())
+    if len(unread) and name:
+        raise CrosstallyError(
+            f"{name!r} holds {unread[0]!r}, which is no ISO 8601 time such as 2026-03-01T09:30:00+01:00. Convert it."
+        )
+    return None if len(unread) else values.alias(texts.name)
 
 
 def numbers(texts: pl.Series, spelling: TextFormat, name: str, role: str) -> pl.Series:

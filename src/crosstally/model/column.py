@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -44,6 +45,7 @@ class Column:
     ordered: bool = False
     text_format: TextFormat | None = None  # set where the source has no types, so the values are text
     bfloat16: bool = False  # the values were widened from a type that neither Polars nor NumPy has
+    utc_offset: datetime.timedelta | None = None  # the times' zone, where that is only an offset, which Polars lacks
 
     def decode(self, codes: pl.Series) -> pl.Series:
         if self.dictionary is None:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias, get_args
 
+import polars as pl
+
 from crosstally.errors import CrosstallyError, unknown
 from crosstally.formulas.counts import AVERAGES, Metric, find_metric
 
@@ -37,6 +39,7 @@ class Options:
     engine: Engine | None = None
     encoding: str = "utf-8"
     ignore_case: bool = False
+    where: str | pl.Expr | None = None
     header: bool = True
     sheet: str | None = None
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
@@ -46,6 +49,8 @@ class Options:
         check_choice("output", self.output, (None, *get_args(Output)))
         check_choice("engine", self.engine, (None, *get_args(Engine)))
         check_choice("header", self.header, (True, False))
+        if not isinstance(self.where, str | pl.Expr | None):
+            raise CrosstallyError(f"where takes SQL text or a Polars expression, not a {type(self.where).__name__}.")
         zero = self.zero_division
         if not (isinstance(zero, Real) and (zero in (0, 1) or math.isnan(zero))):
             raise CrosstallyError(f"zero_division must be 0.0, 1.0 or nan, not {zero!r}.")

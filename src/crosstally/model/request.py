@@ -7,11 +7,12 @@ clash with ours or be read as a pattern.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
 from crosstally.errors import CrosstallyError
+from crosstally.model.choosing import Derived, Filter
 from crosstally.model.options import Options
 
 MODEL = "model"
@@ -49,6 +50,10 @@ class Request:
     groups: Sequence[str] = ()
     predictions: Sequence[str] = ()
     scores: Sequence[str] = ()  # under a threshold, the predictions are scores
+    # Keys that are made from their role's column.
+    derived: Mapping[str, Derived] = field(default_factory=dict)
+    filter: Filter | None = None  # `where`, for a local source, which then reads its columns as roles too
+    keeps_rows: bool = False  # they are wanted one by one and in order, to be joined
     # Squared weights are a third of a weighted count's work, and only intervals and tallies read them.
     squares: bool = True
 
@@ -72,7 +77,27 @@ class Request:
         named |= measures
         columns = {role: column for role, (_, column) in named.items()}
         names = {role: name for role, (name, _) in named.items()}
-        return cls(columns, names, options, groups, predicted, scored if options.threshold is None else predicted)
+        derived = {role: key for role in groups if isinstance(key := columns[role], Derived)}
+        columns |= {role: key.column for role, key in derived.items()}
+        return cls(
+            columns, names, options, groups, predicted, scored if options.threshold is None else predicted, derived
+        )
+
+    def filtering(self) -> Request:
+        """The request of a local source."""
+        if self.options.where is None:
+            return self
+        where = Filter.of(self.options.where)
+        return replace(self, columns={**self.columns, **where.roles}, names={**self.names, **where.roles}, filter=where)
+
+    @property
+    def only_counts(self) -> bool:
+        """Whether nothing is to be done to a row but count it."""
+        return not (self.numbers or self.filter or self.derived or self.keeps_rows)
+
+    def origin_of(self, role: str) -> str:
+        """The name of the column that a role is read from, which a derived key does not share."""
+        return column if isinstance(column := self.columns[role], str) else self.names[role]
 
     @cached_property
     def by(self) -> tuple[str, ...]:
@@ -93,8 +118,9 @@ class Request:
         return [*self.scores, *(role for role in ("weight", "counts") if role in self.columns)]
 
     def by_role(self, roles: Iterable[str]) -> Request:
-        """The same request of a table that has just these roles, each under its own name."""
-        return replace(self, columns={role: role for role in roles})
+        """The same request of rows that are chosen already, and have just these roles, each under its own name."""
+        options = replace(self.options, where=None)
+        return replace(self, columns={role: role for role in roles}, options=options, derived={}, filter=None)
 
     def column_names(self, source: str, also: type = str) -> dict[str, Any]:
         """Each role's column name, for a source that can be addressed in no other way."""

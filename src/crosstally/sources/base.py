@@ -22,6 +22,14 @@ class Source(ABC):
     # The kind of tidy table that the caller gets back.
     output: Output = "pandas"
 
+    def prepared(self, request: Request) -> tuple[Source, Request]:
+        """What is to read a caller's request, and the request as it must then be put."""
+        return self, request
+
+    @abstractmethod
+    def part_sets(self, request: Request) -> PartSets:
+        """The requested columns alone, in at least one batch. Only a join asks a database for its rows."""
+
     @abstractmethod
     def count(self, request: Request) -> Cells:
         """Scan the rows once. The label rules have not met these cells yet."""
@@ -36,9 +44,8 @@ class LocalSource(Source):
 
     fits_in_memory = False
 
-    @abstractmethod
-    def part_sets(self, request: Request) -> PartSets:
-        """The requested columns alone, in at least one batch."""
+    def prepared(self, request: Request) -> tuple[Source, Request]:
+        return self, request.filtering()
 
     def count(self, request: Request) -> Cells:
         return counting.count(self.part_sets(request), request)
@@ -68,3 +75,12 @@ def position(name: Any, columns: Sequence[Any], where: str = "the table") -> int
     if columns.count(name) > 1:
         raise CrosstallyError(f"More than one column of {where} is called {name!r}. Rename all but one.")
     return columns.index(name)
+
+
+def field_path(name: Any, columns: Sequence[Any], where: str = "the table") -> tuple[int, list[str]]:
+    """Where a column stands, and for a name such as "response.label" the fields within it. An exact name wins."""
+    parts = name.split(".") if isinstance(name, str) and name not in columns else []
+    for length in range(len(parts) - 1, 0, -1):
+        if (column := ".".join(parts[:length])) in columns:
+            return position(column, columns, where), parts[length:]
+    return position(name, columns, where), []

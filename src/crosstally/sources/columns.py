@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import datetime
 import decimal
 import math
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Number
@@ -14,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from crosstally.engines.coded.sparse import recoded
-from crosstally.errors import CrosstallyError
+from crosstally.errors import CrosstallyError, unknown
 from crosstally.model.column import Column
 from crosstally.sources.foreign import is_instance
 from crosstally.util import dtypes
@@ -64,6 +65,34 @@ def _from_any(values: Any, name: str) -> Column:
     )
 
 
+def field_of(values: Any, path: Sequence[str], name: str) -> Any:
+    """A field of a vector of structs or of dicts. `name` is the whole of what the caller wrote."""
+    if path and not isinstance(values, pl.Series):
+        import pyarrow as pa
+
+        try:
+            values = pl.Series(
+                values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
+            )
+        except (pa.ArrowException, TypeError):
+            raise CrosstallyError(
+                f"The objects that hold {name!r} differ in their fields' types. Make it a column."
+            ) from None
+    for field in path:
+        values = values.struct.field(field_name(field, values.dtype, name))
+    return values
+
+
+def field_name(field: str, dtype: pl.DataType, name: str) -> str:
+    if not isinstance(dtype, pl.Struct):
+        raise CrosstallyError(
+            f"There is no column {name!r}, and {dtypes.describe(dtype)} have no field {field!r}. Check it."
+        )
+    if field not in (fields := [known.name for known in dtype.fields]):
+        raise unknown("field", field, fields, repr(name))
+    return field
+
+
 def is_frame(values: Any) -> bool:
     return isinstance(values, pl.DataFrame) or is_instance(values, "pandas", "DataFrame")
 
@@ -108,7 +137,8 @@ def from_arrow(values: Any, name: str, *, keep_order: bool = True) -> Column:
     if pa.types.is_interval(values.type) or pa.types.is_decimal256(values.type):
         raise CrosstallyError(f"{name} holds {values.type} values, which are not supported. Cast them to text.")
     if pa.types.is_timestamp(values.type) and (values.type.tz or "").startswith(("+", "-")):
-        values = values.cast(pa.timestamp(values.type.unit, "UTC"))  # Polars refuses a zone such as +05:30
+        in_utc = from_arrow(values.cast(pa.timestamp(values.type.unit, "UTC")), name)
+        return replace(in_utc, utc_offset=datetime.datetime.strptime(values.type.tz, "%z").utcoffset())
     if isinstance(values.type, pa.BaseExtensionType):
         return _from_objects([None if value is None else str(value) for value in values.to_pylist()], name)
     # A Series made from chunks would copy them into one.
@@ -139,7 +169,7 @@ def _from_polars(values: pl.Series, name: str) -> Column:
     if isinstance(values.dtype, pl.List):
         raise CrosstallyError(f"{name} must hold one value a row, but it holds lists. {_WAYS_OUT}")
     if values.dtype.is_nested():
-        raise CrosstallyError(f"{name} holds {values.dtype} values. Pick the field that holds the labels.")
+        raise CrosstallyError(f"{name} holds {values.dtype} values. Name one field of it, as in 'column.field'.")
     return Column(values)
 
 

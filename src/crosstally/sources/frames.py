@@ -10,8 +10,8 @@ import polars as pl
 from crosstally.errors import CrosstallyError
 from crosstally.model.column import PartSets, slices
 from crosstally.model.request import Request
-from crosstally.sources.base import LocalSource, position
-from crosstally.sources.columns import to_column
+from crosstally.sources.base import LocalSource, field_path
+from crosstally.sources.columns import field_of, to_column
 
 # Parts of this size bound the memory that a count needs, and keep Polars' 32-bit counts from overflowing.
 _PART_ROWS = 1 << 25
@@ -57,7 +57,10 @@ class NamedColumns(Arrays):
     def lookup(self, column: Any) -> Any:
         if isinstance(column, pl.Expr):
             raise CrosstallyError("A Polars expression needs a Polars frame. Pass a column name or an array.")
-        return self._table[self._names[position(column, self._names)]] if is_name(column) else column
+        if not is_name(column):
+            return column
+        place, path = field_path(column, self._names)
+        return field_of(self._table[self._names[place]], path, column)
 
 
 class PolarsFrame(Arrays):
@@ -69,4 +72,7 @@ class PolarsFrame(Arrays):
     def lookup(self, column: Any) -> Any:
         if isinstance(column, pl.Expr):
             return self._frame.with_columns(column.alias("")).get_column("")
-        return self._frame.to_series(position(column, self._frame.columns)) if is_name(column) else column
+        if not is_name(column):
+            return column
+        place, path = field_path(column, self._frame.columns)
+        return field_of(self._frame.to_series(place), path, column)

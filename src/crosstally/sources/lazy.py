@@ -8,8 +8,8 @@ from crosstally.engines import polars
 from crosstally.model.cells import Cells
 from crosstally.model.column import Column, PartSets
 from crosstally.model.request import Request
-from crosstally.sources.base import LocalSource, position
-from crosstally.sources.columns import to_column
+from crosstally.sources.base import LocalSource, field_path
+from crosstally.sources.columns import field_name, to_column
 from crosstally.sources.streams import stream
 from crosstally.util import limits
 
@@ -27,7 +27,7 @@ class PolarsLazy(LocalSource):
         """Plain text gains nothing from leaving the plan, so there the group-by becomes the plan's last step."""
         plan = self._selected(request)
         schema = plan.collect_schema()
-        plain = not request.numbers and all(not schema[role].is_nested() for role in request.keys)
+        plain = request.only_counts and all(not schema[role].is_nested() for role in request.keys)
         if plain and pl.String in schema.values() and request.options.engine != "duckdb":
             try:
                 frame = polars.count(plan, request)
@@ -44,11 +44,20 @@ class PolarsLazy(LocalSource):
         return _ByRole(pl.DataFrame(schema=self._selected(request).collect_schema()))
 
     def _selected(self, request: Request) -> pl.LazyFrame:
-        names = self._frame.collect_schema().names()
+        schema = self._frame.collect_schema()
         named = request.column_names("a LazyFrame", also=pl.Expr)
-        return self._frame.select(
-            **{role: c if isinstance(c, pl.Expr) else pl.nth(position(c, names)) for role, c in named.items()}
-        )
+        return self._frame.select(**{role: _expression(column, schema) for role, column in named.items()})
+
+
+def _expression(column: str | pl.Expr, schema: pl.Schema) -> pl.Expr:
+    if isinstance(column, pl.Expr):
+        return column
+    place, path = field_path(column, schema.names())
+    expression, dtype = pl.nth(place), schema.dtypes()[place]
+    for field in path:
+        expression = expression.struct.field(field_name(field, dtype, column))
+        dtype = pl.Schema(dtype)[field]  # type: ignore[arg-type]
+    return expression
 
 
 class _ByRole(LocalSource):

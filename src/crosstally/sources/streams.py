@@ -26,7 +26,7 @@ def at_least_one(items: Iterable[T], empty: Callable[[], T]) -> Iterator[T]:
 
 def stream(plan: pl.LazyFrame, rows: int = BATCH_ROWS) -> Iterator[pl.DataFrame]:
     """A plan's rows in batches, of which there is at least one."""
-    frames = plan.collect_batches(chunk_size=rows, maintain_order=False, engine="streaming")
+    frames = plan.collect_batches(chunk_size=rows, maintain_order=True, engine="streaming")
     yield from at_least_one(frames, lambda: pl.DataFrame(schema=plan.collect_schema()))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from crosstally.derive.scores.backend import Backend
 from crosstally.errors import CrosstallyError
 from crosstally.model.cells import Cells
+from crosstally.model.column import PartSets
 from crosstally.model.request import Request
 from crosstally.sources.base import Source
 
@@ -18,3 +19,6 @@ class Tallied(Source):
 
     def scores(self) -> Backend:
         raise CrosstallyError("A tally holds no scores. Pass the table and its score columns.")
+
+    def part_sets(self, request: Request) -> PartSets:
+        raise CrosstallyError("A tally holds no rows. Pass the table that it was counted from.")

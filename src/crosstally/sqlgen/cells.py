@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 import polars as pl
-from sqlglot import exp
+from sqlglot import Generator, exp
 
 from crosstally import labels
+from crosstally.errors import CrosstallyError
 from crosstally.model.cells import INVALID
+from crosstally.model.choosing import Period
 from crosstally.model.request import Request
-from crosstally.sqlgen import nodes
+from crosstally.sqlgen import nodes, periods
 from crosstally.sqlgen.dialects import Dialect
 from crosstally.sqlgen.nodes import Node, Stages, case, col, double, literal, total
-from crosstally.sqlgen.origin import ColumnType, Origin
+from crosstally.sqlgen.origin import ColumnType, Exact, Field, Origin, column_or_field
 from crosstally.util import dtypes
 
 # `rows` is a reserved word.
@@ -34,8 +38,26 @@ class Scan:
     types: Mapping[str, ColumnType] = field(default_factory=dict)
 
     def column(self, role: str) -> Node:
-        name = nodes.name(self.request.column_names("a database")[role], self.dialect)
-        return exp.Column(this=name, table=exp.to_identifier("t"))
+        name = column_or_field(self.request.column_names("a database")[role])
+        node: Node = exp.Column(this=nodes.name(name, self.dialect), table=exp.to_identifier("t"))
+        if not isinstance(name, Field):
+            return node
+        if not name.in_json:
+            return reduce(
+                lambda whole, part: exp.Dot(this=exp.paren(whole), expression=nodes.name(Exact(part), self.dialect)),
+                name.path,
+                node,
+            )
+        if self.dialect.json_value is None:
+            path = exp.JSONPath(expressions=[exp.JSONPathRoot(), *(exp.JSONPathKey(this=part) for part in name.path)])
+            return exp.paren(exp.JSONExtractScalar(this=node, expression=path))
+        path = literal("$" + "".join(f".{json.dumps(part, ensure_ascii=False)}" for part in name.path))
+        return nodes.filled(self.dialect.json_value, self.dialect, x=node, path=path)
+
+    @property
+    def in_json(self) -> list[str]:
+        """The roles whose values arrive as text, whatever they are."""
+        return [role for role, name in self.request.columns.items() if isinstance(name, Field) and name.in_json]
 
     def dtype(self, role: str) -> pl.DataType | None:
         return self.types[role].dtype if role in self.types else None
@@ -54,10 +76,18 @@ class Scan:
 
     def standalone(self, tree: Node) -> str:
         """For people to read and run."""
+        for own in (tree := tree.copy()).find_all(exp.Var):  # the caller's condition must not be indented
+            own.set("this", own.name.replace("\n", Generator.SENTINEL_LINE_BREAK))
         return self.origin.splice(nodes.text(tree, self.dialect, pretty=True))
 
     def select(self, *columns: Node) -> exp.Select:
-        return nodes.rows_of(self.origin, self.dialect, *columns)
+        select, where = nodes.rows_of(self.origin, self.dialect, *columns), self.request.options.where
+        if where is None:
+            return select
+        if not isinstance(where, str) or "\0" in where:
+            raise CrosstallyError("A database takes where as SQL text, such as \"day >= '2026-03-08'\".")
+        # The line breaks end a trailing comment.
+        return select.where(exp.Var(this=f"(\n{where}\n)"), copy=False)
 
     def cells(self, keys: Mapping[str, Node] | None = None) -> exp.Select:
         """The cells, in the columns that the other engines give, by the request's keys or by `keys`."""
@@ -78,6 +108,11 @@ class Scan:
 
     def key(self, role: str) -> Node:
         column, dtype, options = self.column(role), self.dtype(role), self.request.options
+        if isinstance(derived := self.request.derived.get(role), Period):
+            return periods.period_start(column, derived.unit, derived.time_zone, self._time_kind(role), self.dialect)
+        if derived:
+            reached = [(self.reaches(role, edge), place) for place, edge in enumerate(derived.edges, 1)]
+            return case((self.is_missing_score(role), exp.Null()), *reversed(reached), otherwise=0)
         if role in self.request.predictions and options.threshold is not None:
             reached = self.reaches(role, options.threshold)
             return case((self.is_missing_score(role), exp.Null()), (reached, 1), otherwise=0)
@@ -87,6 +122,18 @@ class Scan:
             has_fraction = (column > exp.Floor(this=column.copy())).and_(self.test(self.dialect.is_nan, column).not_())
             return case((has_fraction, labels.ANY_FRACTION), otherwise=column)
         return column
+
+    def _time_kind(self, role: str) -> periods.Kind | None:
+        if role not in self.types or self.dtype(role) in (pl.Date, pl.String):
+            return "date" if self.dtype(role) == pl.Date else "text" if role in self.types else None
+        code = self.types[role].code.lower()
+        return (
+            "instant"
+            if re.fullmatch(self.dialect.instants, code)
+            else "naive"
+            if re.fullmatch(self.dialect.wall_times, code)
+            else None
+        )
 
     def is_missing_score(self, role: str) -> Node:
         missing = nodes.is_null(self.column(role))
@@ -171,4 +218,4 @@ def fan_out(stages: Stages, columns: Mapping[str, Node], sides: Node, on: Node =
 
 def _finite(threshold: float) -> float:
     """Not every database can write an infinity."""
-    return max(-_LARGEST, min(threshold, _LARGEST))
+    return max(-_LARGEST, min(float(threshold), _LARGEST))

@@ -92,6 +92,14 @@ class Dialect:
     # Its own place for nulls in a descending sort, which an index can serve.
     descends_from_nulls: bool = False
     types: _Types = field(default_factory=dict, hash=False)
+    # Patterns of the codes of times with a zone, of those with none, and of JSON.
+    instants: str = r"timestamp(\(\d+\))? with time zone|1184"
+    wall_times: str = r"timestamp(_n?m?s|\(\d+\))?|1114"
+    json_types: str = "json|114|3802"
+    # The text at `:path` in the JSON `:x`, where SQLGlot's own spelling fails on some type, or makes a word of null.
+    json_value: str | None = None
+    full_joins: bool = True
+    join_settings: str = ""
     # A type's code is what CAST takes.
     codes_name_types: bool = False
     # One column can hold both numbers and text.
@@ -126,6 +134,8 @@ _SPARK = Dialect(
     is_text="TYPEOF(:x) RLIKE '^(string|varchar|char)'",
     collated=".* collate .*",
     hashes_floats_badly=True,
+    instants="timestamp",
+    wall_times="timestamp_ntz",
     types=_TYPE_NAMES,
     codes_name_types=True,
 )
@@ -146,6 +156,7 @@ _DIALECTS = (
     ),
     Dialect(
         "postgres",
+        json_value="(JSONB_PATH_QUERY_FIRST(CAST(:x AS JSONB), CAST(:path AS JSONPATH)) #>> '{}')",
         is_nan=_EQUALS_NAN,
         is_float="CAST(PG_TYPEOF(:x) AS TEXT) IN ('real', 'double precision', 'numeric')",
         is_float32="CAST(PG_TYPEOF(:x) AS TEXT) = 'real'",
@@ -176,6 +187,11 @@ _DIALECTS = (
     replace(_SPARK, name="databricks"),
     Dialect(
         "mysql",
+        instants="7",
+        wall_times="12",
+        json_types="245",
+        json_value="JSON_VALUE(:x, :path)",
+        full_joins=False,
         # A SELECT cannot raise here, but an overflow quotes its own expression.
         fail="~0 + (:x <> 'crosstally: a label is missing, a score or of the wrong type, or a weight is bad')",
         is_nan=None,
@@ -199,6 +215,8 @@ _DIALECTS = (
     ),
     Dialect(
         "clickhouse",
+        instants="(nullable\\()?datetime.*",
+        join_settings=" SETTINGS join_use_nulls = 1",  # or a row with no partner gets zeros
         fail="toInt8(coalesce(:x, '0')) = 0",
         is_nan="isNaN(CAST(:x AS Nullable(Float64)))",
         is_float="match(toTypeName(:x), 'Float|Decimal')",

@@ -22,6 +22,18 @@ class Exact(str):
     """A name that was given in quotes, or read from the database, so its letter case is never changed."""
 
 
+class Field(Exact):
+    """A column's name, and the way to a field inside its struct or JSON."""
+
+    path: Sequence[str]
+    in_json: bool
+
+    def __new__(cls, column: str, path: Sequence[str], *, in_json: bool = False) -> Field:
+        field = super().__new__(cls, column)
+        field.path, field.in_json = path, in_json
+        return field
+
+
 @dataclass(frozen=True)
 class Origin:
     """A table, perhaps filtered, or a query."""
@@ -65,6 +77,14 @@ def table_name(name: str | Sequence[str]) -> tuple[str, ...]:
     if not 1 <= len(parts) <= 3:
         raise CrosstallyError(f"{name!r} is not a table name. Write name, schema.name or catalog.schema.name.")
     return tuple(parts)
+
+
+def column_or_field(name: str) -> str:
+    """With no connection to ask, a dot is part of a name. Only `"response"."label"`, in quotes, is a field."""
+    if type(name) is not str or not re.fullmatch(r'"(?:[^"]|"")+"(?:\."(?:[^"]|"")+")+', name):
+        return name
+    column, *path = (quoted.replace('""', '"') for quoted, _, _ in _PART.findall(name))
+    return Field(column, path)
 
 
 def without_terminator(sql: str) -> str:

@@ -16,6 +16,7 @@ from crosstally.labels.grouping import no_weight
 from crosstally.labels.positive import positive_class
 from crosstally.labels.target_names import display_names
 from crosstally.model.cells import INVALID, invalid_measures_message
+from crosstally.model.choosing import Ranges
 from crosstally.model.options import LabelText
 from crosstally.model.request import check_key_names
 from crosstally.sqlgen import nodes
@@ -248,10 +249,17 @@ class CheckedCells:
     def result(self, columns: dict[str, Node], order: Sequence[Node]) -> exp.Select:
         """The final SELECT: the keys under their own names, then `columns`."""
         check_key_names(map(str.lower, self.request.by), columns)  # many databases ignore the case of names
-        named = dict(zip(self.request.by, self.keys.values(), strict=True)) | columns
+        named = dict(zip(self.request.by, map(self._shown_key, self.keys), strict=True)) | columns
         select = self.stages.select(*(node.as_(nodes.name(name, self.scan.dialect)) for name, node in named.items()))
         ordering = [nodes.ascending(node) for node in (*self.keys.values(), *order)]
         return self.stages.finish(select.order_by(*ordering, copy=False) if ordering else select)  # type: ignore[no-any-return]
+
+    def _shown_key(self, role: str) -> Node:
+        """A range is counted and sorted by its place."""
+        if not isinstance(key := self.request.derived.get(role), Ranges):
+            return col(role)
+        names = case(*((col(role).eq(place), literal(name)) for place, name in enumerate(key.names)))
+        return nodes.cast(names, self.scan.dialect.text_type)
 
     def as_count(self, node: Node) -> Node:
         return node if "weight" in self.request.columns else nodes.cast(node, "BIGINT")

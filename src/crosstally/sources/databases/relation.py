@@ -35,7 +35,8 @@ class RelationSession(Session):
         return arrow_frame(self.relation.query(_VIEW, statement).to_arrow_table(), columns)
 
     def description(self, statement: str, origin: Origin) -> list[tuple[str, object]]:
-        return list(zip(self.relation.columns, self.relation.types, strict=True))
+        result = self.relation.query(_VIEW, statement)
+        return list(zip(result.columns, result.types, strict=True))
 
 
 class Relation(Database, SqlResults):

@@ -15,13 +15,15 @@ from crosstally.derive.scores.backend import Backend
 from crosstally.engines import database
 from crosstally.errors import CrosstallyError, DatabaseError
 from crosstally.model.cells import Cells, not_numbers_message
+from crosstally.model.choosing import Ranges
+from crosstally.model.column import Column, Part, PartSets
 from crosstally.model.request import Request
-from crosstally.sources.base import Source, position
+from crosstally.sources.base import Source, field_path
 from crosstally.sqlgen import nodes
 from crosstally.sqlgen.cells import Scan
 from crosstally.sqlgen.dialects import Dialect
 from crosstally.sqlgen.nodes import Node
-from crosstally.sqlgen.origin import ColumnType, Exact, Origin
+from crosstally.sqlgen.origin import ColumnType, Exact, Field, Origin
 from crosstally.util import dtypes
 
 NO_ORIGIN = Origin()
@@ -106,13 +108,23 @@ class Session(ABC):
         columns = self.columns(origin)
         names, exact, types = [name for name, _ in columns], {}, {}
         for role, given in request.column_names("a database").items():
-            wanted = given if given in names else nodes.name(given, self.dialect).name
-            name, types[role] = columns[position(wanted, names, str(origin))]
-            exact[role] = Exact(name)
+            place, path = field_path(
+                given if given in names else nodes.name(given, self.dialect).name, names, str(origin)
+            )
+            name, types[role] = columns[place]
+            in_json = types[role].dtype in (None, pl.String) or re.fullmatch(
+                self.dialect.json_types, types[role].code.lower()
+            )
+            exact[role] = Field(name, path, in_json=bool(in_json)) if path else Exact(name)
+        scan = Scan(replace(request, columns=exact), origin, self.dialect, types)
+        if fields := [role for role, name in exact.items() if isinstance(name, Field)]:
+            described = self.columns(origin, scan.select(*nodes.aliased({role: scan.column(role) for role in fields})))
+            types |= {role: kind for role, (_, kind) in zip(fields, described, strict=True)}
+        for role in (*request.numbers, *(role for role, key in request.derived.items() if isinstance(key, Ranges))):
             dtype = types[role].dtype
-            if role in request.numbers and dtype not in (None, pl.Null) and not dtypes.is_number(dtype):  # type: ignore[arg-type]
-                raise CrosstallyError(not_numbers_message(given, "values of another type"))
-        return Scan(replace(request, columns=exact), origin, self.dialect, types)
+            if not (dtype in (None, pl.Null) or dtypes.is_number(dtype) or role in scan.in_json):  # type: ignore[arg-type]
+                raise CrosstallyError(not_numbers_message(request.origin_of(role), "values of another type"))
+        return scan
 
     def fetch(self, scan: Scan, select: Node) -> pl.DataFrame:
         return self.rows(scan.text(select), select.named_selects, scan.origin)
@@ -134,6 +146,17 @@ class Database(Source):
     def count(self, request: Request) -> Cells:
         with self.scanning(request) as (session, scan):
             return database.count(scan, session.fetch)
+
+    def part_sets(self, request: Request) -> PartSets:
+        with self.scanning(request) as (_, scan):
+            select = scan.select(*nodes.aliased({role: scan.column(role) for role in request.columns}))
+
+        def fetched() -> Part:
+            with self.scanning(request) as (session, _):
+                rows = session.fetch(scan, select)
+            yield {column.name: Column(column) for column in rows}
+
+        return [[fetched()]]
 
     def scores(self) -> Backend:
         from crosstally.sources.databases.scores import DatabaseScores

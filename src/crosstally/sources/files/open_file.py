@@ -33,7 +33,7 @@ class OpenFile:
     @property
     def may_count_ahead(self) -> bool:
         """Whether a reader may hand over cells in place of rows: nothing is to be done to a row but count it."""
-        return not self.request.numbers and self.request.options.engine is None
+        return self.request.only_counts and self.request.options.engine is None
 
     def stream(self) -> Any:
         """The bytes from the start, decompressed, at a position of their own."""

@@ -1,0 +1,161 @@
+"""A full join of truth and predictions that this process reads. Past a size, it goes through the disk in parts."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from crosstally.errors import CrosstallyError, listing, plural
+from crosstally.labels import spelling
+from crosstally.model.cells import concat
+from crosstally.model.column import Batch, Column
+from crosstally.util import dtypes
+from crosstally.util.codes import Array, take
+
+# A side with more rows than this is split by key into parts, which are joined one after another.
+MEMORY_ROWS = 1 << 25
+_PARTS = 64
+_POSITION = "position"
+
+
+@dataclass
+class Side:
+    """The rows of one source. Its batches hold the `keys`, under the same roles on both sides, and other roles."""
+
+    name: str
+    keys: Sequence[str]
+    rows: int = 0
+    templates: dict[str, Column] = field(default_factory=dict)  # what is known of each role, beyond its values
+    _held: list[pl.DataFrame] = field(default_factory=list)
+    _files: list[list[Path]] = field(default_factory=list)  # for each time that it spilled, a file a part
+
+    def read(self, batches: Iterable[Batch], stack: ExitStack) -> None:
+        for batch in batches:
+            # Under a key's role, a declared order comes out as an Enum.
+            frame = pl.DataFrame({role: column.decode(column.values.alias("by")) for role, column in batch.items()})
+            for role, column in batch.items():
+                known = self.templates.get(role, column).text_format
+                text_format = column.text_format and column.text_format | known
+                self.templates[role] = Column(
+                    frame[role].clear(), None, False, text_format, column.bfloat16, column.utc_offset
+                )
+            if not self.keys:
+                frame = frame.with_columns(pl.int_range(self.rows, self.rows + frame.height).alias(_POSITION))
+            self._held.append(frame)
+            self.rows += frame.height
+            if sum(map(len, self._held)) > MEMORY_ROWS:
+                self.spill(stack)
+
+    def spill(self, stack: ExitStack) -> None:
+        frame, folder = (
+            concat(self._held, {}),
+            Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="crosstally-"))),
+        )
+        # Equal keys must meet whatever their types prove to be, so 7, 7.0 and "7" go to one part.
+        texts = [spelling.bare_digits(spelling.trimmed(frame[role])) for role in self.keys or [_POSITION]]
+        part = pl.DataFrame(texts).hash_rows() % _PARTS
+        self._files.append([folder / str(number) for number in range(_PARTS)])
+        for number, path in enumerate(self._files[-1]):
+            frame.filter(part == number).write_ipc(path, compression="lz4")
+        self._held = [frame.clear()]
+
+    @property
+    def has_spilled(self) -> bool:
+        return bool(self._files)
+
+    def part(self, number: int) -> pl.DataFrame:
+        return concat([pl.read_ipc(paths[number].read_bytes()) for paths in self._files] or self._held, {})
+
+    def key(self, frame: pl.DataFrame, role: str) -> pl.Series:
+        text_format = self.templates[role].text_format if self.keys else None
+        if text_format is None:
+            return frame[role].fill_nan(None) if frame[role].dtype.is_float() else frame[role]
+        text = spelling.trimmed(frame[role])
+        values = None if text_format.quoted else spelling.parsed(text)
+        return (
+            values
+            if values is not None and values.dtype.is_integer() and values.null_count() == text.null_count()
+            else text
+        )
+
+
+def paired(
+    sides: Sequence[Side], batches: Sequence[Iterable[Batch]], on: Sequence[str], *, many: bool
+) -> Iterator[dict[str, Column]]:
+    """Batches with the roles of both sides, truth first. A row with no partner has nulls in the other's."""
+    truth, predictions = sides
+    with ExitStack() as stack:
+        for side, rows in zip(sides, batches, strict=True):
+            side.read(rows, stack)
+        if not on and truth.rows != predictions.rows:
+            raise CrosstallyError(
+                f"The truth has {plural(truth.rows, 'row')} and the predictions {predictions.rows:,}. With no key they "
+                "pair by position, so their lengths must be equal. Name the column that identifies a row: on= (--on)."
+            )
+        if in_parts := truth.has_spilled or predictions.has_spilled:
+            truth.spill(stack)
+            predictions.spill(stack)
+        for number in range(_PARTS if in_parts else 1):
+            for columns in _joined(sides, [side.part(number) for side in sides], on, many, "at least " * in_parts):
+                templates = truth.templates | predictions.templates | dict.fromkeys(truth.keys)
+                yield {role: _like(values, templates.get(role)) for role, values in columns.items()}
+
+
+def _like(values: pl.Series, template: Column | None) -> Column:
+    return Column(values) if template is None else Column(**vars(template) | {"values": values})
+
+
+def _joined(
+    sides: Sequence[Side], frames: Sequence[pl.DataFrame], on: Sequence[str], many: bool, bound: str
+) -> Iterator[dict[str, pl.Series]]:
+    """The predictions beside their truth, and then the truth that has none."""
+    (truth, predictions), roles = frames, sides[0].keys or [_POSITION]
+    keys = pl.DataFrame([_key_of_both(sides, frames, *pair) for pair in zip(roles, on or roles, strict=True)])
+    codes, size = _key_codes(keys)
+    of_truth, of_predictions = codes[: truth.height], codes[truth.height :]
+    partner, is_predicted = np.full(size, truth.height, np.uint32), np.zeros(size, np.bool_)
+    partner[of_truth], is_predicted[of_predictions] = np.arange(truth.height, dtype=np.uint32), True
+    repeats_truth = np.count_nonzero(partner != truth.height) < truth.height
+    if repeats_truth or (not many and np.count_nonzero(is_predicted) < predictions.height):
+        name, own = (sides[0].name, of_truth) if repeats_truth else (sides[1].name, of_predictions)
+        raise repeated_keys(on, name, bound + plural(int((np.bincount(own) > 1).sum()), "key"))
+    places, alone = partner.take(of_predictions), (~is_predicted.take(of_truth)).nonzero()[0]
+    beside = {column.name: take(column, places) for column in truth.drop(roles)}
+    yield beside | predictions.to_dict() | keys.slice(truth.height).to_dict()
+    if len(alone):
+        yield predictions.clear(len(alone)).to_dict() | truth[alone].to_dict() | keys[alone].to_dict()
+
+
+def _key_of_both(sides: Sequence[Side], frames: Sequence[pl.DataFrame], role: str, name: str) -> pl.Series:
+    keys = [side.key(frame, role) for side, frame in zip(sides, frames, strict=True)]
+    from_text = any(side.keys and side.templates[role].text_format for side in sides)
+    if from_text and any(dtypes.is_text(key.dtype) for key in keys):
+        # One file's keys may happen to be digits, and a file's dates are text.
+        keys = [spelling.trimmed(frame[role]) for frame in frames]
+    return pl.concat(dtypes.unify(keys, [f"In the truth {name!r}", "in the predictions it"]))
+
+
+def _key_codes(keys: pl.DataFrame) -> tuple[Array, int]:
+    """A number for each key, and a bound on them. A null key equals no other."""
+    first = keys.to_series()
+    if keys.width == 1 and first.dtype.is_integer() and len(first) and not first.has_nulls():
+        low, high = int(first.min()), int(first.max())  # type: ignore[arg-type]
+        if high - low < 4 * len(first):  # row ids need no hashing: 5x on 10M rows
+            return (first - low if low >= 0 else first.cast(pl.Int64) - low).cast(pl.Int64).to_numpy(), high - low + 1
+    row, has_null = pl.col("row"), pl.any_horizontal(pl.col(keys.columns).is_null())
+    code = pl.when(has_null).then(row).otherwise(row.first().over(keys.columns))
+    return keys.lazy().with_row_index("row").select(code).collect().to_series().to_numpy(), keys.height
+
+
+def repeated_keys(on: Sequence[str], side: str, number: str) -> CrosstallyError:
+    way_out = "pass many=True (--many) to score each" if side == "predictions" else "keep one row for each"
+    return CrosstallyError(
+        f"{listing(on)} repeats in the {side}, for {number}, so rows would count more than once. Add the columns that "
+        f"tell them apart to on (--on), or {way_out}."
+    )

@@ -1,0 +1,98 @@
+"""Truth and predictions that lie in two sources."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from crosstally.engines.pairing import Side, paired
+from crosstally.errors import CrosstallyError, UnknownNameError
+from crosstally.model.column import Batch, PartSets
+from crosstally.model.options import Options
+from crosstally.model.request import Request, by_roles
+from crosstally.sources.base import LocalSource, Source
+from crosstally.sources.files import Files
+
+SIDES = ("truth", "predictions")
+
+
+@dataclass
+class Joined(LocalSource):
+    truth: Source
+    predictions: Source
+    on: Sequence[str]
+    many: bool
+
+    def __post_init__(self) -> None:
+        if self.many and not self.on:
+            raise CrosstallyError("many lets a key repeat, and there is none. Name it with on= (--on).")
+        self.output = "polars" if self.truth.output == self.predictions.output == "polars" else "pandas"
+
+    @property
+    def sides(self) -> tuple[Source, Source]:
+        return self.truth, self.predictions
+
+    def prepared(self, request: Request) -> tuple[Source, Request]:
+        if not any(isinstance(side, LocalSource) for side in self.sides):
+            from crosstally.sources.databases.joining import joined_there
+
+            if there := joined_there(self, request):
+                return there
+        return super().prepared(request)
+
+    def part_sets(self, request: Request) -> PartSets:
+        options, keys = replace(request.options, where=None), {f"key{n}": name for n, name in enumerate(self.on)}
+        wanted, of_keys = (dict(keys), dict(keys)), {}
+        for role, name in request.column_names("a join").items():
+            if name in self.on and role not in ("actual", *request.predictions, *request.scores):
+                of_keys[role] = f"key{self.on.index(name)}"
+            else:
+                side, column = self.place_of(
+                    role, name, request, lambda side, name: _has(self.sides[side], name, options)
+                )
+                wanted[side][role] = column
+        sides = [Side(name, list(keys)) for name in SIDES]
+        rows = [self._batches(*pair, options) for pair in zip(self.sides, wanted, strict=True)]
+        batches = paired(sides, rows, self.on, many=self.many)
+        return [([{role: batch[of_keys.get(role, role)] for role in request.columns}] for batch in batches)]
+
+    def place_of(self, role: str, name: str, request: Request, has: Callable[[int, str], bool]) -> tuple[int, str]:
+        """The side that a role is read from, and the column there."""
+        prefix, _, rest = name.partition(".")
+        if prefix in SIDES and rest and has(SIDES.index(prefix), rest):
+            return SIDES.index(prefix), rest
+        if role in ("actual", *request.predictions, *request.scores):
+            return int(role != "actual"), name
+        found = [side for side in (0, 1) if has(side, name)]
+        if len(found) == 2:
+            raise CrosstallyError(f"Both sources have a column {name!r}. Write 'truth.{name}' or 'predictions.{name}'.")
+        return (found or [1])[0], name
+
+    def _batches(self, source: Source, columns: Mapping[str, str], options: Options) -> Iterator[Batch]:
+        part_sets = list(_read(source, list(columns.values()), options))
+        if not self.on and (len(part_sets) > 1 or not isinstance(source, LocalSource)):
+            raise CrosstallyError(
+                "The rows of a database, or of several kinds of file, have no order. Pass on= (--on)."
+            )
+        roles = dict(zip(columns, ["actual", *by_roles(len(columns) - 1)], strict=True))
+        for batch in chain.from_iterable(chain.from_iterable(part_sets)):
+            yield {role: batch[read] for role, read in roles.items()}
+
+
+def _read(source: Source, names: Sequence[str], options: Options) -> PartSets:
+    """The rows as they are, in their order. The first column has the role `actual`, and the others are keys."""
+    first, *others = ((name, name) for name in names)
+    if not isinstance(source, Files):
+        options = replace(options, encoding=Options.encoding, header=True, sheet=None)
+    return source.part_sets(replace(Request.of(replace(options, engine=None), first, keys=others), keeps_rows=True))
+
+
+def _has(source: Source, name: str, options: Options) -> bool:
+    try:
+        part_sets = _read(source, [name], options)
+        if isinstance(source, Files):  # which are opened only when they are read
+            next(chain.from_iterable(chain.from_iterable(part_sets)))
+    except UnknownNameError:
+        return False
+    return True
