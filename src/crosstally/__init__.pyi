@@ -90,6 +90,16 @@ class _Ranking(TypedDict, total=False):
     storage_options: Mapping[str, Any] | None
     missing: Missing
 
+class _Reading(TypedDict, total=False):
+    where: str | pl.Expr | None
+    sample_weight: Values
+    labels: Iterable[Any] | Literal['actual'] | None
+    encoding: str
+    ignore_case: bool
+    header: bool
+    sheet: str | None
+    storage_options: Mapping[str, Any] | None
+
 class _Scoring(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
@@ -1080,6 +1090,20 @@ def roc_curve(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Exp
 def roc_curve(*columns: Any, y_true: Values = ..., y_score: Values = ..., drop_intermediate: bool = True,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
     **options: Unpack[_Ranking]) -> Any: ...
+
+@overload
+def score_tally(y_true: Any, y_score: Any, *, by: Keys | None = None, id: str | None = None, data: Any = None,
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None) -> Tally:
+    """Count scores once by narrow bands, to add up, save, and pass to any function of scores later."""
+@overload
+def score_tally(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,
+    id: str | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Reading]) -> Tally: ...
+@overload
+def score_tally(*columns: Any, y_true: Values = ..., y_score: Values = ..., by: Keys | None = None,
+    id: str | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Reading]) -> Tally: ...
 
 @overload
 def threshold_table(y_true: Any, y_score: Any, *, thresholds: Iterable[float] | None = None,

@@ -18,6 +18,7 @@ from crosstally.derive.tables import baseless
 from crosstally.errors import CrosstallyError
 from crosstally.formulas.counts import AVERAGES, OUTCOMES
 from crosstally.inference import intervals
+from crosstally.model.cells import LABELS
 from crosstally.model.figures import Gate
 from crosstally.model.options import Layout, Output
 from crosstally.model.request import by_roles
@@ -68,7 +69,7 @@ def _comparable(earlier: Tally, matrix: Matrix) -> Matrix:
     names = matrix.options.target_names
     if isinstance(names, Sequence):  # the baseline may have other classes, which a list would misname
         names = dict(zip(matrix.classes.filter(matrix.reported[:-1]), names, strict=False))
-    cells = earlier.rollup(name for name in matrix.by if name in earlier.by).cells
+    cells = earlier.rollup(name for name in matrix.by if name in earlier.by).cells.of_kind(LABELS)
     return Matrix.of(cells, replace(matrix.options, target_names=names))
 
 

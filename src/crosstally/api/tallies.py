@@ -14,14 +14,14 @@ from crosstally.labels import variants
 from crosstally.labels.merging import added, check_addable
 from crosstally.labels.relabel import relabelled
 from crosstally.model import ids, tallyfile
-from crosstally.model.cells import Cells, Count
+from crosstally.model.cells import LABELS, SCORES, Cells, Count
 from crosstally.model.options import check_choice
 
 
 class Tally:
-    """The cells of a confusion matrix, for each slice. Make one with `tally` or `Tally.load`.
+    """Counts for each slice: of labels from `tally`, of scores from `score_tally`, or either from `Tally.load`.
 
-    Every metric of labels takes a tally in place of its table and columns. Tallies never change:
+    Every metric of its kind takes a tally in place of its table and columns. Tallies never change:
     `+`, `rollup` and `relabel` return new ones.
     """
 
@@ -41,14 +41,19 @@ class Tally:
     @property
     def rows(self) -> int:
         """How many rows were counted, those with a missing label too."""
-        return int(self.cells.frame["rows"].sum())
+        return self.cells.rows
+
+    @property
+    def kind(self) -> str:
+        """What it counts: "labels" or "scores"."""
+        return self.cells.kind.name
 
     @property
     def weighted(self) -> bool:
         return self.cells.weighted
 
     def to_polars(self) -> pl.DataFrame:
-        """The cells as they are saved: `*by, actual, predicted, rows`, and `weight, weight_sq` if weighted."""
+        """The cells as they are saved: for labels `*by, actual, predicted, rows`, and `weight, weight_sq` if any."""
         return tallyfile.table(self.cells)
 
     @classmethod
@@ -72,7 +77,9 @@ class Tally:
         return self if other == 0 else NotImplemented
 
     def __eq__(self, other: object) -> bool:
-        return self.to_polars().equals(other.to_polars()) if isinstance(other, Tally) else NotImplemented
+        if not isinstance(other, Tally):
+            return NotImplemented
+        return self.cells.classes == other.cells.classes and self.to_polars().equals(other.to_polars())
 
     def rollup(self, *keep: str | Iterable[str]) -> Tally:
         """Add the slices together, keeping only the keys named."""
@@ -92,6 +99,8 @@ class Tally:
         """
         if not (callable(mapping) or isinstance(mapping, Mapping)):
             raise TypeError("relabel takes a mapping from label to label, or a function.")
+        if self.cells.kind == SCORES:
+            raise CrosstallyError("A score tally's classes were fixed when it was counted. Count it again.")
         check_choice("only", only, (None, "actual", "predicted"))
         cells = variants.without_missing_words(self.cells, () if callable(mapping) else list(mapping))
         return Tally(relabelled(cells, mapping, [only] if only else cells.label_roles))
@@ -107,12 +116,13 @@ class Tally:
     def __repr__(self) -> str:
         sliced = f" by {listing(self.by)}" if self.by else ""
         weighted = ", weighted" if self.weighted else ""
-        return f"<Tally of {plural(self.rows, 'row')}{sliced}{weighted}>"
+        kind = "" if self.cells.kind == LABELS else f" of {self.kind}"
+        return f"<Tally of {plural(self.rows, 'row')}{kind}{sliced}{weighted}>"
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
         from crosstally.api.pages import notebook_display
 
-        return notebook_display(repr(self), self.cells)
+        return None if self.cells.kind == SCORES else notebook_display(repr(self), self.cells)
 
 
 def _total(parts: Sequence[Cells], by: Sequence[str]) -> Cells:

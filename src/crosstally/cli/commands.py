@@ -101,6 +101,7 @@ def matrix(**arguments: Any) -> int:
 @command.command()
 @click.argument("source")
 @_columns
+@click.option("--score", multiple=True, metavar="[CLASS=]COLUMN", help="Tally this score, not Y_PRED; repeatable.")
 @click.option("--id", metavar="NAME", help="Names these rows, so that merge takes them once. [default: a new one]")
 @flags.together(flags.tally_output, flags.naming, flags.deciding, flags.counting)
 def tally(**arguments: Any) -> int:
@@ -110,6 +111,7 @@ def tally(**arguments: Any) -> int:
     Examples:
       crosstally tally today.parquet y yhat --by region --id 2026-03-01 -o today.tally.parquet
       crosstally report today.tally.parquet
+      crosstally tally today.parquet y --score p -o today.scores.parquet
     """
     return _run("tally", arguments)
 

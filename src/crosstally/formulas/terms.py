@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -13,6 +14,9 @@ from crosstally.formulas.counts import Term
 
 class RowAlgebra(Protocol):
     def log(self, term: Term) -> Term: ...
+    def floor(self, term: Term) -> Term: ...
+    def abs(self, term: Term) -> Term: ...
+    def sign(self, term: Term) -> Term: ...
     def clip(self, term: Term, low: Term, high: Term) -> Term: ...
     def flag(self, condition: Term) -> Term: ...
     def divide(self, numerator: Term, denominator: Term) -> Term:
@@ -26,6 +30,11 @@ class Row:
     code: Term  # the place of its class among the score columns, or their number if it has none
     own: Term  # the score of its own class. With one column, the other class has 1 - score
     epsilon: float  # of the scores' type
+
+
+def against_rest(algebra: RowAlgebra, score: Term, is_negative: Term, epsilon: float) -> Row:
+    """A row with one score. `is_negative` is 0 or 1, which turns the score around without a branch."""
+    return Row(algebra, [score], is_negative, score * (1 - 2 * is_negative) + is_negative, epsilon)
 
 
 @dataclass(frozen=True)
@@ -87,7 +96,37 @@ def reciprocal_rank(row: Row) -> Term:
 
 
 def score(row: Row) -> Term:
-    return row.scores[0]
+    """Only probabilities are ever averaged. The limits keep the sum of any other scores finite."""
+    return row.algebra.clip(row.scores[0], -1.0, 2.0)
+
+
+def gap_in_bin(place: int, bins: int) -> RowTerm:
+    """The outcome less the score, for a row in one of equally wide bins. A bin holds its upper edge."""
+
+    def term(row: Row) -> Term:
+        gap, width = 1 - row.code - score(row), 1 / bins
+        gap = gap * row.algebra.flag(row.scores[0] > place * width) if place else gap
+        return gap * row.algebra.flag(row.scores[0] <= (place + 1) * width) if place < bins - 1 else gap
+
+    return term
+
+
+# What a score tally sums in each band, for each score column against the rest.
+BAND_SUMS = {"log_loss": log_loss, "squared_error": squared_error, "score_sum": score}
+_BANDS_A_DOUBLING = 1024
+
+
+def band(algebra: RowAlgebra, score: Term) -> Term:
+    """A whole number that never falls as the score rises, and steps whenever its distance from 0 or 1 moves 0.07%.
+
+    Probabilities crowd at both ends, so above 0.5 the distance is from 1. The ends and the infinities stand apart.
+    """
+    upper = algebra.flag(score > 0.5)
+    distance = algebra.abs(score - upper)
+    steps = algebra.log(algebra.clip(distance, 1e-300, 1e300)) * (_BANDS_A_DOUBLING / math.log(2))
+    # The millionth takes the powers of two off the edges, where engines would round their logarithms differently.
+    size = algebra.floor(steps + (2**20 + 1e-6)) + algebra.flag(distance > 1e308)
+    return upper * 2**22 + algebra.sign(score - upper) * size
 
 
 # A negative row is outranked by the positives above it, and by half of those that it ties with.

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import chain
+from typing import Any
 
 import polars as pl
 
 from crosstally.errors import CrosstallyError, listing
 from crosstally.labels import joined_order, spelling, variants
 from crosstally.labels.positive import common_positive, with_one_negative
+from crosstally.labels.scores import as_read
 from crosstally.model.cells import Cells, merge, written
 from crosstally.model.column import TextFormat
 from crosstally.model.request import by_roles
@@ -19,6 +22,16 @@ from crosstally.model.request import by_roles
 def check_addable(parts: Sequence[Cells]) -> None:
     first = parts[0]
     for other in parts[1:]:
+        if other.kind != first.kind:
+            raise CrosstallyError(
+                f"One tally is of {first.kind.name} and another of {other.kind.name}, so they do not add up. "
+                "Keep a total of each kind."
+            )
+        if sorted(map(as_read, other.classes), key=str) != sorted(map(as_read, first.classes), key=str):
+            raise CrosstallyError(
+                f"One tally has the scores of {listing(first.classes) or 'one class'} and another those of "
+                f"{listing(other.classes) or 'one class'}. Count both with the same score columns."
+            )
         if sorted(other.by) != sorted(first.by):
             raise CrosstallyError(
                 f"One tally is sliced by {listing(first.by) or 'nothing'} and another by "
@@ -41,7 +54,7 @@ def check_addable(parts: Sequence[Cells]) -> None:
 
 def added(parts: Sequence[Cells]) -> Cells:
     """The sum of counts with the same roles."""
-    parts = with_one_negative(parts)
+    parts = [_in_order_of(parts[0].classes, part) for part in with_one_negative(parts)]
     from_text, quoted = all(part.from_text for part in parts), any(part.quoted for part in parts)
     parts = _typed_together(parts, parts[0].label_roles) if from_text else parts
     for role in by_roles(len(parts[0].by)):
@@ -65,8 +78,19 @@ def added(parts: Sequence[Cells]) -> Cells:
         thresholds=frozenset().union(*(part.thresholds for part in parts)),
         positive=common_positive(parts),
         sums=parts[0].sums,
+        kind=parts[0].kind,
+        classes=parts[0].classes,
         origins=tuple(chain.from_iterable(part.origins for part in parts)),
     )
+
+
+def _in_order_of(classes: Sequence[Any], part: Cells) -> Cells:
+    """A score tally whose columns were listed in another order."""
+    if part.classes == classes:
+        return part
+    wanted = list(map(as_read, classes))
+    places = {place: wanted.index(as_read(label)) for place, label in enumerate(part.classes)}
+    return replace(part, frame=part.frame.with_columns(pl.col("code", "side").replace(places)))
 
 
 def _typed_together(parts: Sequence[Cells], roles: Sequence[str]) -> Sequence[Cells]:

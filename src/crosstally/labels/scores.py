@@ -36,10 +36,20 @@ class Bins:
     in_own_precision: bool
 
 
+class AreModels(CrosstallyError):
+    """No score column is named after a class, so they can only be several models'."""
+
+
+def as_read(label: Any) -> Any:
+    """A class's name as a file's text would be typed, so that 1, "1" and 1.0 agree."""
+    number = spelling.parsed(pl.Series([str(label)]))
+    return str(label) if number is None else number[0]
+
+
 @dataclass(frozen=True)
 class ScoreTask:
     request: Request
-    classes: Sequence[Any]  # one for each score column
+    classes: Sequence[Any]  # one for each score column, or the one that all `models` score
     # The classes came from the columns' names, so one that never occurs is more likely a stray column.
     guessed: bool = False
     # With one column and no pos_label, the labels must leave no doubt that 1 is the positive class.
@@ -47,23 +57,43 @@ class ScoreTask:
     # A row with no score can be counted as wrong.
     counts_misses: bool = False
     may_be_empty: bool = False
+    models: Sequence[str] = ()  # the names of the score columns, if each is another model's
+    may_be_models: bool = False
 
     @property
     def width(self) -> int:
         return len(self.classes)
 
-    def only(self, place: int, *, pooled: bool = False) -> ScoreTask:
-        """The task of one of several score columns, against the rest. `pooled` puts all groups together."""
+    @property
+    def sides(self) -> int:
+        """How many score columns there are."""
+        return len(self.request.scores)
+
+    def code_of(self, side: Any) -> Any:
+        """The code of the rows that are positive for the score column, or columns, at `side`."""
+        return side * 0 if self.models else side
+
+    def of_models(self, names: Sequence[Any]) -> ScoreTask:
+        """The task in which each score column is one model's score of the positive class."""
+        positive = self.request.options.pos_label
+        classes, models = [1 if positive is None else positive], list(map(str, names))
+        return ScoreTask(self.request, classes, assumed_positive=positive is None, models=models)
+
+    def refuse_as_classes(self, dtype: pl.DataType | None) -> None:
+        """Words name no class among numbers, which is known before the rows are read."""
+        if self.may_be_models and dtype is not None and dtypes.is_number(dtype):
+            raise AreModels
+
+    def only(self, place: int) -> ScoreTask:
+        """The task of one of several classes' score columns, against the rest."""
         request, label = self.request, self.classes[place]
-        dropped = [*request.scores, *(request.groups if pooled else ())]
         columns, names = (
-            {role: value for role, value in of.items() if role not in dropped} | {"score": of[request.scores[place]]}
+            {role: value for role, value in of.items() if role not in request.scores}
+            | {"score": of[request.scores[place]]}
             for of in (request.columns, request.names)
         )
-        options, groups = replace(request.options, pos_label=label), () if pooled else request.groups
-        return ScoreTask(
-            replace(request, columns=columns, names=names, options=options, groups=groups, scores=["score"]), [label]
-        )
+        options = replace(request.options, pos_label=label)
+        return ScoreTask(replace(request, columns=columns, names=names, options=options, scores=["score"]), [label])
 
     def classes_in_type_of(self, column: pl.Series, *, from_text: bool = False) -> tuple[pl.Series, pl.Series] | None:
         """The classes and `column` in one type. None if there is none, which `checked` then explains."""
@@ -74,6 +104,7 @@ class ScoreTask:
 
     def codes(self, actual: pl.Series, written: TextFormat | None) -> Array:
         """Each label's score column, or `width` if it has none."""
+        self.refuse_as_classes(actual.dtype)
         untyped = written is not None and not written.quoted
         actual = spelling.trimmed(actual) if written else actual
         if written and untyped and spelling.parsed(pl.Series([str(label) for label in self.classes])) is not None:
@@ -106,6 +137,8 @@ class ScoreTask:
         if not request.by and not self.may_be_empty:
             settled.grouped.require_rows()
         code = frame["code"].to_numpy()
+        if self.may_be_models and (code == self.width).all():
+            raise AreModels
         if len(classes) and self.width == 1:
             self._check_one_column(classes, not code.all(), cells.from_text)
         elif len(classes):
@@ -134,7 +167,7 @@ class ScoreTask:
             faults += [f"no class for the columns {listing(stray)}"] if stray else []
             raise CrosstallyError(
                 f"Score columns are matched to classes by name, and there is {' and '.join(faults)}. If these are "
-                "several models' scores, pass one at a time. If they are one model's, a column for each class, "
+                "several models' scores, use score_report. If they are one model's, a column for each class, "
                 "name each after its class or pass a mapping from class to column (CLASS=COLUMN)."
             )
 

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from crosstally.errors import CrosstallyError, plural
+from crosstally.formulas.terms import BAND_SUMS
 from crosstally.model.request import MODEL, by_roles, is_label, key_names
 from crosstally.util import dtypes, limits
 
@@ -24,6 +25,38 @@ def written(role: str) -> str:
     Another day's file may show that 1.10 or 2.0 was no number after all.
     """
     return f"written_{role}"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a tally counts."""
+
+    name: str
+    version: int  # of the file format: the first whose readers know this kind
+    columns: Mapping[str, str]  # role -> its name in the file, after the keys
+    # What a function that takes another kind says of this one.
+    refusal: str
+    sums: tuple[str, ...] = ()
+
+
+_MEASURED = dict(zip(MEASURES, MEASURES, strict=True))
+LABELS = Kind(
+    "labels",
+    1,
+    {"actual": "actual", "predicted": "predicted"} | _MEASURED,
+    "A tally of labels holds no scores. Pass the table and its score columns, or a score_tally (tally --score).",
+)
+SCORES = Kind(
+    "scores",
+    2,
+    {"actual": "actual", "code": "actual_column", "side": "score_column", "band": "score_band"}
+    | _MEASURED
+    | {"low": "score_low", "high": "score_high", "score_sum": "score_sum"}
+    | {"log_loss": "log_loss_sum", "squared_error": "squared_error_sum"},
+    "A score tally holds no predicted labels. Use score_report (crosstally scores), or threshold_table for a cut.",
+    tuple(BAND_SUMS),
+)
+KINDS = {kind.name: kind for kind in (LABELS, SCORES)}
 
 
 @dataclass
@@ -55,6 +88,18 @@ class Cells:
     origins: tuple[Count, ...] = ()  # the counts that a tally holds
     path: str | None = None  # the file that a tally was loaded from
     sums: tuple[str, ...] = ()  # further measures, each a term of the scores summed over the rows
+    kind: Kind = LABELS
+    classes: tuple[Any, ...] = ()  # of a score tally's columns, if it has several
+
+    def of_kind(self, kind: Kind) -> Cells:
+        if self.kind != kind:
+            raise CrosstallyError(self.kind.refusal)
+        return self
+
+    @property
+    def rows(self) -> int:
+        """A score tally has each row once for each score column."""
+        return int((self.frame.filter(side=0) if self.classes else self.frame)["rows"].sum())
 
     @property
     def by(self) -> tuple[str, ...]:

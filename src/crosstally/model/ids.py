@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from crosstally.errors import CrosstallyError, listing
-from crosstally.model.cells import Cells, Count
+from crosstally.model.cells import SCORES, Cells, Count
 
 _FILE_PREFIX = "file-"
 
@@ -91,7 +91,7 @@ def _cells_digest(cells: Cells) -> str:
 
 
 def _as_text(column: pl.Series) -> pl.Series:
-    if column.name in ("weight", "weight_sq"):
+    if column.name in ("weight", "weight_sq", *SCORES.sums):
         column = column.round_sig_figs(9)  # the last digits depend on the order of addition
     if column.dtype == pl.Binary:
         return column.bin.encode("hex")

@@ -14,14 +14,14 @@ import polars as pl
 
 from crosstally.errors import CrosstallyError, MissingFileError
 from crosstally.model import ids
-from crosstally.model.cells import MEASURES, Cells, Count, written
+from crosstally.model.cells import KINDS, LABELS, MEASURES, Cells, Count, Kind, written
 from crosstally.model.request import by_roles, check_key_names
 from crosstally.util import dtypes
 from crosstally.util.atomic import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = max(kind.version for kind in KINDS.values())
 METADATA_KEY = "crosstally"
-COLUMNS = ("actual", "predicted", "rows", "weight", "weight_sq")
+COLUMNS = tuple(LABELS.columns.values())
 _WRITTEN = " as written"
 
 
@@ -30,12 +30,12 @@ def table(cells: Cells) -> pl.DataFrame:
     return _public(cells.without_written())
 
 
-def _public_names(by: Sequence[str]) -> dict[str, str]:
-    return dict(zip([*by_roles(len(by)), *COLUMNS], [*by, *COLUMNS], strict=True))
+def _public_names(by: Sequence[str], kind: Kind) -> dict[str, str]:
+    return {**dict(zip(by_roles(len(by)), by, strict=True)), **kind.columns}
 
 
 def _public(cells: Cells) -> pl.DataFrame:
-    names = _public_names(cells.by)
+    names = _public_names(cells.by, cells.kind)
     names |= {written(role): name + _WRITTEN for role, name in names.items() if written(role) in cells.frame.columns}
     check_key_names(cells.by, list(names.values())[len(cells.by) :])
     frame = cells.merged().frame
@@ -45,13 +45,16 @@ def _public(cells: Cells) -> pl.DataFrame:
 
 
 def save(cells: Cells, path: str | os.PathLike[str]) -> None:
-    names = {role: name for role, name in _public_names(cells.by).items() if written(role) in cells.frame.columns}
+    names = _public_names(cells.by, cells.kind)
+    names = {role: name for role, name in names.items() if written(role) in cells.frame.columns}
     plain = [role for role in names if _prints_as_written(cells.frame[role], cells.frame[written(role)])]
     frame = pl.DataFrame([dtypes.narrowed(column) for column in _public(cells.without_written(plain))])
     for origin in cells.origins:
         origin.id = origin.id or uuid.uuid4().hex
     described = {
-        "version": FORMAT_VERSION,
+        "version": cells.kind.version,
+        "kind": cells.kind.name,
+        "classes": cells.classes,
         "by": cells.by,
         "order": None if cells.order is None else cells.order.cast(pl.String).to_list(),
         "spelled": cells.from_text and not cells.quoted,
@@ -106,13 +109,15 @@ def _cells(content: bytes, name: str) -> Cells:
             f"{name} has tally format version {described['version']}, and this crosstally reads up to "
             f"version {FORMAT_VERSION}. Upgrade crosstally to open it."
         )
+    if (kind := KINDS.get(described.get("kind", LABELS.name))) is None:
+        raise CrosstallyError(f"{name} is a tally of the kind {described['kind']!r}. Upgrade crosstally to open it.")
     stored, by = pl.read_parquet(io.BytesIO(content)), described["by"]
-    own = COLUMNS if "weight" in stored.columns else COLUMNS[:3]
+    public, absent = _public_names(by, kind), () if "weight" in stored.columns else MEASURES[1:]
     roles = dict(zip(by_roles(len(by)), by, strict=True))
-    frame = pl.DataFrame({role: stored[column] for role, column in (roles | {c: c for c in own}).items()})
+    frame = pl.DataFrame({role: stored[column] for role, column in public.items() if role not in absent})
     texts = described.get("written", {})
     frame = frame.hstack(
-        [stored[texts[n]].cast(pl.String).alias(written(role)) for role, n in _public_names(by).items() if n in texts]
+        [stored[texts[n]].cast(pl.String).alias(written(role)) for role, n in public.items() if n in texts]
     )
     order = described["order"] and pl.Series(described["order"])
     if order is not None and not dtypes.is_text(frame["actual"].dtype):
@@ -126,6 +131,9 @@ def _cells(content: bytes, name: str) -> Cells:
         described["spelled"] or quoted,
         described.get("assumed_negative"),
         quoted=quoted,
+        sums=kind.sums,
+        kind=kind,
+        classes=tuple(described.get("classes", ())),
         thresholds=frozenset(None if text is None else float(text) for text in described.get("thresholds", [None])),
         positive=described.get("pos_label"),
         origins=tuple(

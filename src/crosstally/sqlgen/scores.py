@@ -9,7 +9,7 @@ import polars as pl
 from sqlglot import exp
 
 from crosstally.derive.scores.backend import Ranking
-from crosstally.formulas.terms import Row, RowTerm, Standing
+from crosstally.formulas.terms import BAND_SUMS, Row, RowTerm, Standing, against_rest, band
 from crosstally.labels import spelling
 from crosstally.labels.scores import SCORED, Bins, ScoreTask
 from crosstally.model.cells import INVALID
@@ -23,6 +23,15 @@ from crosstally.sqlgen.report import SqlAlgebra
 class SqlRows:
     def log(self, term: Node) -> Node:
         return exp.Ln(this=term)
+
+    def floor(self, term: Node) -> Node:
+        return exp.Floor(this=term)
+
+    def abs(self, term: Node) -> Node:
+        return exp.Abs(this=term)
+
+    def sign(self, term: Node) -> Node:
+        return exp.Sign(this=term)
 
     def clip(self, term: Node, low: float, high: float) -> Node:
         return case((term < literal(low), literal(low)), (term > literal(high), literal(high)), otherwise=term)
@@ -50,27 +59,20 @@ class ScoreQueries:
         rows = {**keys, **scores, "code": self._code(scan.column("actual")), **scan.row_measures()}
         self.stages.add("rows", scan.select(*nodes.aliased(rows)))
         self.stages.extend("own", {"own": own})
-        single = all(scan.dtype(role) == pl.Float32 for role in roles)
-        epsilon = float(np.finfo(np.float32 if single else np.float64).eps)
-        row = Row(SqlRows(), [col(role) for role in roles], col("code"), col("own"), epsilon)
+        row = Row(SqlRows(), [col(role) for role in roles], col("code"), col("own"), self._epsilon())
         weighted = "weight" in rows
         sums = {name: total(term(row) * col("weight") if weighted else term(row)) for name, term in terms.items()}
         sums |= {ROWS: exp.Count(this=exp.Star())} | {name: total(col(name)) for name in scan.row_measures()}
         return self._summed(list(keys), sums | self._range([col(role) for role in roles]))
 
     def ranked(self, ranking: Ranking) -> Node:
-        scan, width = self.scan, self.task.width
-        side = col("side", "k")
-        score = case(*((side.eq(place), scan.number(role)) for place, role in enumerate(self.request.scores)))
-        keys = self._keys() | ({"side": side, "score": score} if width > 1 else {"score": scan.number("score")})
-        steps: Node = scan.cells(keys)
-        if width > 1:
-            steps = steps.join(
-                nodes.constant_rows(["side"], [[n] for n in range(width)]).subquery("k"), join_type="cross"
-            )
+        keys = self._keys() | self._one_score()
+        steps = self._for_each_side(self.scan.cells(keys))
         self.stages.add("steps", steps)
         measures = [name for name in steps.named_selects if name not in keys]
-        self._add_standing(col("weight") if "weight" in measures else nodes.double(col(ROWS)), ranking)
+        self._add_amount(col("weight") if "weight" in measures else nodes.double(col(ROWS)))
+        if ranking.terms:
+            self._add_standing(ranking)
         standing = Standing(
             SqlRows(),
             col("positives_upto") - col("positives_tied"),
@@ -80,24 +82,69 @@ class ScoreQueries:
             col("negatives"),
         )
         sums = {name: total(col("n") * term.formula(standing)) for name, term in ranking.terms.items()}
+        sums |= {name: total(col("n") * term(self._against_rest())) for name, term in ranking.row_terms.items()}
         sums |= {name: total(col(name)) for name in measures}
         return self._summed([name for name in keys if name != "score"], sums | self._range([col("score")]))
 
+    def banded(self) -> Node:
+        scan, measures = self.scan, self.scan.row_measures()
+        keys, side = {role: scan.key(role) for role in self._roles}, self._one_score()
+        side["score"] = case((self._has_scores(), side["score"]))
+        rows = keys | side | {"code": self._code(scan.column("actual"))} | measures
+        self.stages.add("rows", self._for_each_side(scan.select(*nodes.aliased(rows))))
+        self.stages.extend("bands", {"band": nodes.cast(band(SqlRows(), col("score")), "INT")})
+        sums = {name: term(self._against_rest()) for name, term in BAND_SUMS.items()}
+        if "weight" in measures:
+            sums = {name: value * col("weight") for name, value in (sums | {"weight_sq": col("weight")}).items()}
+        sums = {name: total(value) for name, value in (sums | {name: col(name) for name in measures}).items()}
+        sums |= {ROWS: exp.Count(this=exp.Star())} | self._range([col("score")])
+        return self._summed([*keys, *side.keys() - {"score"}, "band"], sums)
+
     def steps(self) -> Node:
         """A cell for each distinct score."""
-        score = case((self._has_scores(), self.scan.number("score")))
-        return self.scan.cells({role: self.scan.key(role) for role in self._roles} | {"score": score})
+        return self.scan.cells({role: self.scan.key(role) for role in self._roles} | self._scores())
 
-    def _add_standing(self, amount: Node, ranking: Ranking) -> None:
+    def draws(self) -> Node:
+        """A cell for each distinct set of scores and weight."""
+        weight = {"each_weight": self.scan.number("weight")} if "weight" in self.request.columns else {}
+        return self.scan.cells({role: self.scan.key(role) for role in self._roles} | self._scores() | weight)
+
+    def _scores(self) -> dict[str, Node]:
+        return {role: case((self._has_scores(), self.scan.number(role))) for role in self.request.scores}
+
+    def _one_score(self) -> dict[str, Node]:
+        """The columns of a row that `_for_each_side` repeats."""
+        side, scores = col("side", "k"), [self.scan.number(role) for role in self.request.scores]
+        if len(scores) == 1:
+            return {"score": scores[0]}
+        return {"side": side, "score": case(*((side.eq(place), score) for place, score in enumerate(scores)))}
+
+    def _for_each_side(self, select: Node) -> Node:
+        sides = nodes.constant_rows(["side"], [[place] for place in range(self.task.sides)])
+        return select.join(sides.subquery("k"), join_type="cross") if self.task.sides > 1 else select
+
+    def _is_positive(self) -> Node:
+        return col("code").eq(col("side") if self.task.width > 1 else 0)
+
+    def _against_rest(self) -> Row:
+        return against_rest(SqlRows(), col("score"), case((self._is_positive(), 0), otherwise=1), self._epsilon())
+
+    def _epsilon(self) -> float:
+        single = all(self.scan.dtype(role) == pl.Float32 for role in self.request.scores)
+        return float(np.finfo(np.float32 if single else np.float64).eps)
+
+    def _add_amount(self, amount: Node) -> None:
         has_label = nodes.not_null(col("actual"))
         dtype = self.scan.dtype("actual")
         if dtype is not None and dtype.is_float() and self.scan.dialect.is_nan:
             has_label = has_label.and_(exp.Not(this=self.scan.test(self.scan.dialect.is_nan, col("actual"))))
         n = case((has_label.and_(nodes.not_null(col(SCORED))), amount), otherwise=0)
         self.stages.extend("coded", {"code": self._code(col("actual")), "n": n})
-        several = self.task.width > 1
-        positive = case((col("code").eq(col("side") if several else 0), col("n")), otherwise=0)
-        partition = [col(role) for role in self.request.groups] + [col("side")] * (several and not ranking.pooled)
+
+    def _add_standing(self, ranking: Ranking) -> None:
+        positive = case((self._is_positive(), col("n")), otherwise=0)
+        partition = [col(role) for role in self.request.groups]
+        partition += [col("side")] * (self.task.sides > 1 and not ranking.pooled)
         order = [exp.Ordered(this=col("score"), desc=True, nulls_first=self.scan.dialect.descends_from_nulls)]
         columns = {"negatives": over(total(col("n") - positive), partition)} if ranking.partial else {}
         sums = {"positives": positive, "all": col("n")}
@@ -122,7 +169,7 @@ class ScoreQueries:
         return missing.eq(0)
 
     def _code(self, actual: Node) -> Node:
-        dtype = self.scan.dtype("actual")
+        self.task.refuse_as_classes(dtype := self.scan.dtype("actual"))
         if dtype is None or dtype == pl.Binary:
             spellings = [_spellings(label, both=self.scan.dialect.mixes_types) for label in self.task.classes]
         else:

@@ -9,6 +9,7 @@ from crosstally.api.scores.metrics import (
     roc_curve,
     top_k_accuracy_score,
 )
+from crosstally.api.scores.tallies import score_tally
 from crosstally.api.scores.thresholds import best_threshold, calibration_table, threshold_table
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "precision_recall_curve",
     "roc_auc_score",
     "roc_curve",
+    "score_tally",
     "threshold_table",
     "top_k_accuracy_score",
 ]

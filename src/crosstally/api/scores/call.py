@@ -14,11 +14,15 @@ from crosstally.derive.scores.backend import Backend
 from crosstally.engines.counting import distinct
 from crosstally.errors import CrosstallyError, listing
 from crosstally.labels import spelling
-from crosstally.labels.scores import ScoreTask
+from crosstally.labels.scores import AreModels, ScoreTask, as_read
+from crosstally.model.cells import SCORES
 from crosstally.model.column import FEW_ROWS, Column
 from crosstally.model.options import LabelText, Options
-from crosstally.model.request import Named
+from crosstally.model.request import Named, numbered
+from crosstally.sources import is_paths
 from crosstally.sources.columns import split_columns, to_column
+from crosstally.sources.streams import ArrowStream
+from crosstally.sources.tallied import Tallied
 from crosstally.util import dtypes
 
 # With one score and no pos_label, scikit-learn's functions differ in which class they take it for.
@@ -41,10 +45,13 @@ class ScoreCall:
         *,
         counts_misses: bool = False,
         top_k: bool = False,
+        models: bool = False,
     ) -> ScoreCall:
+        """With `models`, several named columns are models' unless they are named after classes."""
         data = keywords.get("data")
-        if isinstance(data, Tally):
-            raise CrosstallyError("A tally holds no scores. Pass the table and its score columns.")
+        if isinstance(data, Tally) or (y_true is None and y_score is None and is_paths(data)):
+            call = Call.of(y_true, y_score, by, keywords, scores_positive=True)
+            return cls._of(call, replace(_task_of_tally(call), counts_misses=counts_misses))
         columns, named = _score_columns(y_score, with_table=data is not None)
         if top_k and named:  # ties go by the order of the classes, never that of the columns
             numbers = spelling.parsed(pl.Series(named)) if all(isinstance(name, LabelText) for name in named) else None
@@ -54,36 +61,76 @@ class ScoreCall:
         positive, is_mapping = call.options.pos_label, isinstance(y_score, Mapping)
         if len(columns) > 1 and top_k and positive is not None:
             raise CrosstallyError("Top-k accuracy ranks every class's score, so it takes no pos_label. Leave it out.")
-        if len(columns) > 1:
+        # Numbers always name classes.
+        words = models and (len(named) > 1 or is_mapping) and all(_is_word(name) for name in named)
+        if words and len(set(named)) < len(named):
+            raise CrosstallyError("The same column of scores is named twice. Name each once.")
+        if words and positive is not None and as_read(positive) not in named:
+            task = ScoreTask(call.request, named).of_models(named)
+        elif len(columns) > 1:
             call, classes = (call, named) if named else _by_position(call, len(columns), default)
-            task = ScoreTask(call.request, classes, guessed=bool(named) and not is_mapping)
+            task = ScoreTask(call.request, classes, guessed=bool(named) and not is_mapping, may_be_models=words)
             task = task if positive is None else task.only(_place_of(positive, classes))
-            call = replace(call, request=task.request)
         elif positive is not None or is_mapping:
             if is_mapping and positive is not None:
                 _place_of(positive, named)
-            options = replace(call.options, pos_label=named[0] if positive is None else positive)
-            call = replace(call, request=replace(call.request, options=options))
-            task = ScoreTask(call.request, [options.pos_label])
+            task = ScoreTask(call.request, [named[0] if positive is None else positive]).only(0)
+            task = replace(task, may_be_models=words and positive is None)
         else:
             takes_greatest = data is None and default.startswith("greatest")
             call, classes = _by_position(call, 1, default) if takes_greatest else (call, [])
             task = ScoreTask(call.request, classes or [1], assumed_positive=not classes and default != "one")
-        return cls(call, replace(task, counts_misses=counts_misses))
+        return cls._of(call, replace(task, counts_misses=counts_misses))
+
+    @classmethod
+    def _of(cls, call: Call, task: ScoreTask) -> ScoreCall:
+        return cls(replace(call, request=task.request), task)
 
     def run(self, compute: Callable[[Backend, ScoreTask], Any]) -> Any:
-        return self._on(self.call, compute)
+        return self.on(self.call, compute)
 
     def tidy(self, build: Callable[[Backend, ScoreTask], pl.DataFrame], columns: Iterable[str]) -> Any:
-        return self.call.tidy(lambda call: self._on(call, build), columns)
+        return self.call.tidy(lambda call: self.on(call, build), columns)
+
+    def on(self, call: Call, compute: Callable[[Backend, ScoreTask], Any]) -> Any:
+        """Compute on `call`, which is this one's own or its stand-in with no rows."""
+        task = replace(self.task, may_be_empty=call.may_be_empty)
+        try:
+            return compute(call.source.scores(), task)
+        except AreModels:
+            if isinstance(call.source, ArrowStream):
+                raise CrosstallyError(
+                    "No score column is named after a class. If they are several models', pass pos_label."
+                ) from None
+        request = replace(task.request, options=replace(call.options, pos_label=None))
+        task = replace(task, request=request).of_models(task.classes)
+        return compute(call.source.scores(), replace(task, may_be_empty=call.may_be_empty))
 
     def require_one_column(self, function: str) -> ScoreCall:
         if self.task.width > 1:
             raise CrosstallyError(f"{function} takes one score column. Pass one class's, with that class as pos_label.")
         return self
 
-    def _on(self, call: Call, compute: Callable[[Backend, ScoreTask], Any]) -> Any:
-        return compute(call.source.scores(), replace(self.task, may_be_empty=call.may_be_empty))
+
+def _task_of_tally(call: Call) -> ScoreTask:
+    """The classes were fixed when it was counted. Each score's column is its `side` in the cells."""
+    assert isinstance(call.source, Tallied)
+    cells, positive = call.source.cells.of_kind(SCORES), call.options.pos_label
+    classes = [LabelText(c) if isinstance(c, str) else c for c in cells.classes or [cells.positive]]
+    roles, names = numbered("score", len(classes)), dict(cells.names)
+    shown = names.pop("predicted")
+    columns = names | {role: side for side, role in enumerate(roles)}
+    request = replace(
+        call.request, columns=columns, names=names | dict.fromkeys(roles, shown), predictions=(), scores=roles
+    )
+    task = ScoreTask(request, classes)
+    if positive is None and len(classes) > 1:
+        return task
+    return task.only(0 if positive is None else _place_of(positive, classes))
+
+
+def _is_word(name: Any) -> bool:
+    return isinstance(name, str) and isinstance(as_read(name), str)
 
 
 def _score_columns(y_score: Any, *, with_table: bool) -> tuple[list[Named], list[Any]]:
@@ -99,16 +146,11 @@ def _score_columns(y_score: Any, *, with_table: bool) -> tuple[list[Named], list
 def _place_of(positive: Any, classes: Sequence[Any]) -> int:
     """Which score column is that of `pos_label`."""
     for place, label in enumerate(classes):
-        if label == positive or (isinstance(label, LabelText) and _as_read(label) == _as_read(positive)):
+        if label == positive or (isinstance(label, LabelText) and as_read(label) == as_read(positive)):
             return place
     raise CrosstallyError(
         f"pos_label is {positive!r}, but the scores are those of {listing(classes)}. Name one of them."
     )
-
-
-def _as_read(label: Any) -> Any:
-    number = spelling.parsed(pl.Series([str(label)]))
-    return str(label) if number is None else number[0]
 
 
 def _by_position(call: Call, width: int, default: Default) -> tuple[Call, list[Any]]:

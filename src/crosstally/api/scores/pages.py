@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
-from crosstally.derive.scores.backend import Backend
+from crosstally.api.scores.call import ScoreCall
+from crosstally.api.scores.tallies import tallied
+from crosstally.api.tallies import Tally
 from crosstally.derive.scores.calibration import calibration
 from crosstally.derive.scores.curves import Sweep
 from crosstally.labels.scores import ScoreCells
@@ -16,8 +17,6 @@ from crosstally.render.grid import label
 from crosstally.render.lines import Chart, calibration_chart, precision_recall_chart, roc_chart
 
 _MAX_LINES = 10
-# Past this many rows, curves are drawn through a grid of thresholds, which takes no memory.
-_EXACT_ROWS = 2_000_000
 
 
 def overview(cells: ScoreCells, table: pl.DataFrame) -> Document:
@@ -28,10 +27,14 @@ def overview(cells: ScoreCells, table: pl.DataFrame) -> Document:
     return Document("Scores", table, len(cells.task.request.by) + 2 * several, notes=notes, scoped=several)
 
 
-def sections(backend: Backend, cells: ScoreCells, document: Document, digits: int) -> list[Section]:
+def sections(call: ScoreCall, cells: ScoreCells, document: Document, digits: int) -> list[Section]:
     if document.table.is_empty():
         return []
-    drawn = [_charts(backend, cells, place) for place in range(min(cells.task.width, _MAX_LINES))]
+    # One more scan, by bands, gives every curve in flat memory.
+    tally = Tally(call.run(tallied))
+    tally = tally.rollup() if cells.task.width > 1 else tally
+    banded = ScoreCall.of(None, None, None, {"data": tally, "missing": cells.options.missing})
+    drawn = [_charts(banded, cells, place) for place in range(min(cells.task.width, _MAX_LINES))]
     charts = [
         (title, replace(first, lines=[line for each in drawn for line in each[title].lines][:_MAX_LINES]))
         for title, first in drawn[0].items()
@@ -41,11 +44,10 @@ def sections(backend: Backend, cells: ScoreCells, document: Document, digits: in
     return [document.section(digits), Section("charts", "Curves", charts, note)]
 
 
-def _charts(backend: Backend, cells: ScoreCells, place: int) -> dict[str, Chart]:
+def _charts(banded: ScoreCall, cells: ScoreCells, place: int) -> dict[str, Chart]:
     """A line for each group of one column, or with several columns a line for this one's class."""
-    task = cells.task.only(place, pooled=True) if cells.task.width > 1 else cells.task
-    grid = None if cells.frame["rows"].sum() <= _EXACT_ROWS else np.linspace(*cells.score_range(), 1001).tolist()
-    sweep, keys = Sweep.of(backend, task, grid), len(task.request.by)
+    backend, task = banded.call.source.scores(), banded.task.only(place)
+    sweep, keys = Sweep.of(backend, task), len(task.request.by)
     charts = {
         "ROC": roc_chart(sweep.roc(True), keys),
         "Precision and recall": precision_recall_chart(sweep.precision_recall(False), keys),

@@ -28,7 +28,7 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
     gates = Gate.parse_all(arguments["require"], target, baseline=arguments["baseline"] is not None)
     data, files = given.source(arguments, stack)
     output = Output.of(arguments, files, digits=4)
-    y_score = given.pairs(columns) if any("=" in column for column in columns) else list(columns)
+    y_score = score_columns(columns)
     options = given.keywords(arguments) | {"data": data}
     call = ScoreCall.of(arguments["y_true"], y_score, given.slices(arguments), options)
     by = call.call.by
@@ -39,8 +39,12 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
         cells, table = overview(backend, task)
     document = pages.overview(cells, table)
     verdict = Verdict.of(gates, _score_figures(table, by, cells.every_group), baseline) if gates else None
-    sections = partial(pages.sections, backend, cells, document)
+    sections = partial(pages.sections, call, cells, document)
     return output.show(document, given.subtitle(arguments, arguments["y_true"], columns), sections, verdict)
+
+
+def score_columns(columns: Sequence[str]) -> dict[str, str] | list[str]:
+    return given.pairs(columns) if any("=" in column for column in columns) else list(columns)
 
 
 def _score_target(text: str, width: int) -> Target:

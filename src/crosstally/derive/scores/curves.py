@@ -48,7 +48,12 @@ class Sweep:
         places = cells.frame["bin"].to_numpy() * cells.scored
         sums = cells.sums(cells.count, (cells.code, 2), (places, len(edges) + 1)).astype(cells.count.dtype)
         tp, fp = (sums[:, side, :0:-1].cumsum(1).ravel() for side in (0, 1))
-        return cls(cells, np.arange(cells.groups).repeat(len(edges)), np.tile(edges[::-1], cells.groups), tp, fp)
+        cuts = np.tile(edges, (cells.groups, 1))
+        if "reached" in cells.frame.columns:  # a tally cannot cut through a band, so it cuts just under it
+            lowest = np.full((cells.groups, len(edges) + 1), np.inf)
+            np.minimum.at(lowest, (cells.group, places), cells.values("reached"))
+            cuts = np.minimum(cuts, np.minimum.accumulate(lowest[:, :0:-1], axis=1)[:, ::-1])
+        return cls(cells, np.arange(cells.groups).repeat(len(edges)), cuts[:, ::-1].ravel(), tp, fp)
 
     def roc(self, drop_intermediate: bool) -> pl.DataFrame:
         """`*by, threshold, fpr, tpr`, from the origin."""

@@ -9,13 +9,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from crosstally.derive.scores.backend import Ranking, Steps
+from crosstally.derive.scores.backend import Draws, Ranking, Steps
 from crosstally.engines.loop import reduced
+from crosstally.engines.ranking import bands
 from crosstally.engines.ranking.memory import Rows
 from crosstally.engines.ranking.pieces import Piece
 from crosstally.engines.ranking.spill import Spill
-from crosstally.formulas.terms import RowTerm
+from crosstally.formulas.scores import of_positives
+from crosstally.formulas.terms import BAND_SUMS, RowTerm
 from crosstally.labels.scores import SCORED, Bins, ScoreCells, ScoreTask
+from crosstally.model.cells import Cells
 from crosstally.model.column import Batch, PartSets, slices
 from crosstally.model.request import Request
 from crosstally.util import codes
@@ -34,45 +37,72 @@ class LocalScores:
     fits_in_memory: bool
 
     def sums(self, task: ScoreTask, terms: Mapping[str, RowTerm], bins: Bins | None = None) -> ScoreCells:
-        return self._scan(task, bins, lambda piece: piece.summed(terms), list(terms))
+        return task.checked(self._scan(task, bins, lambda piece: piece.cells.hstack(piece.summed(terms)), list(terms)))
 
     def ranked(self, task: ScoreTask, ranking: Ranking) -> tuple[ScoreCells, dict[str, Array]]:
         with Spill() as spill:
-            checked, pieces = self._collect(task, spill, np.inf if self.fits_in_memory else MEMORY_SCORES)
-            return checked, spill.ranked(checked, ranking) if spill.runs else _rows(checked, pieces).ranked(ranking)
+            cells, sums, pieces = self._collect(
+                task, ranking, None if self.fits_in_memory else spill, bool(ranking.terms)
+            )
+            if not ranking.terms:
+                return cells, sums
+            return cells, sums | (
+                spill.ranked(cells, ranking) if spill.runs else _rows(cells, pieces).ranked(ranking, task)
+            )
 
     def steps(self, task: ScoreTask) -> tuple[ScoreCells, Steps]:
-        checked, pieces = self._collect(task, Spill(), np.inf)
-        return checked, _rows(checked, pieces).steps()
+        cells, _, pieces = self._collect(task, Ranking({}))
+        return cells, _rows(cells, pieces).steps()
 
-    def _collect(self, task: ScoreTask, spill: Spill, limit: float) -> tuple[ScoreCells, list[tuple[int, Piece]]]:
-        """Every piece with the number of its first cell, or none once they have gone to `spill`."""
+    def drawn(self, task: ScoreTask, ranking: Ranking) -> tuple[ScoreCells, dict[str, Array], list[Draws]]:
+        cells, sums, pieces = self._collect(task, ranking)
+        rows = _rows(cells, pieces)
+        draws = [rows.draws(side, task.code_of(side)) for side in range(task.sides)]
+        return cells, sums | rows.ranked(ranking, task), draws
+
+    def banded(self, task: ScoreTask) -> Cells:
+        cells = self._scan(task, None, lambda piece: bands.banded(piece, task), [bands.EVERY, *BAND_SUMS])
+        return replace(cells, frame=cells.frame.drop("rows", SCORED).rename({bands.EVERY: "rows"}))
+
+    def _collect(
+        self, task: ScoreTask, ranking: Ranking, spill: Spill | None = None, keep: bool = True
+    ) -> tuple[ScoreCells, dict[str, Array], list[tuple[int, Piece]]]:
+        """The row terms' sums, and each piece with the number of its first cell, unless they have gone to `spill`."""
         held: list[tuple[int, Piece]] = []
         cells, scores, lock = 0, 0, threading.Lock()
+        sides = [{f"{name}_{n}": term for name, term in ranking.row_terms.items()} for n in range(task.sides)]
 
-        def keep(piece: Piece) -> pl.DataFrame:
+        def use(piece: Piece) -> pl.DataFrame:
             nonlocal cells, scores
             size = piece.cells.height
+            summed = [s for n, terms in enumerate(sides) if terms for s in piece.against_rest(n, task).summed(terms)]
+            if not keep:
+                return piece.cells.hstack(summed)
             with lock:
                 numbers = pl.Series("cell", np.arange(cells, cells + size))
                 held.append((cells, replace(piece, cell=piece.cell.astype(np.min_scalar_type(size)))))
-                cells, scores = cells + size, scores + len(piece.cell) * task.width
-                leaving = [held.pop() for _ in range(len(held))] if scores > limit else []
-            for first, left in leaving:
-                spill.write(first, left)
-            return piece.cells.hstack([numbers])
+                cells, scores = cells + size, scores + len(piece.cell) * task.sides
+                leaving = [(spill, held.pop()) for _ in range(len(held))] if spill and scores > MEMORY_SCORES else []
+            for disk, numbered in leaving:
+                disk.write(*numbered)
+            return piece.cells.hstack([*summed, numbers])
 
-        return self._scan(task, None, keep, []), held
+        found = task.checked(self._scan(task, None, use, [name for terms in sides for name in terms]))
+        sums = {}
+        for name in ranking.row_terms:
+            values = [found.values(f"{name}_{n}") for n in range(task.sides)]
+            sums[name] = np.column_stack([found.sums(column) for column in values])
+            own = (column * (found.code == task.code_of(n)) for n, column in enumerate(values))
+            sums[of_positives(name)] = np.column_stack([found.sums(column) for column in own])
+        return found, sums, held
 
-    def _scan(
-        self, task: ScoreTask, bins: Bins | None, use: Callable[[Piece], pl.DataFrame], sums: list[str]
-    ) -> ScoreCells:
+    def _scan(self, task: ScoreTask, bins: Bins | None, use: Callable[[Piece], pl.DataFrame], sums: list[str]) -> Cells:
         def reduce(batch: Batch) -> pl.DataFrame:
             frames: list[pl.DataFrame] = []
             for_each(lambda rows: frames.append(use(_piece(rows, task, bins))), slices(batch, _PIECE_ROWS))
             return frames[0] if len(frames) == 1 else pl.concat(frames)
 
-        return task.checked(reduced(self.read(task.request), task.request, reduce, sums))
+        return reduced(self.read(task.request), task.request, reduce, sums)
 
 
 def _piece(batch: Batch, task: ScoreTask, bins: Bins | None) -> Piece:

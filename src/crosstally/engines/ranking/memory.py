@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from crosstally.derive.scores.backend import Ranking, Steps
+from crosstally.derive.scores.backend import Draws, Ranking, Steps
 from crosstally.engines.ranking import sorting
 from crosstally.engines.ranking.sorting import CHUNK, Sorted
 from crosstally.formulas.terms import Standing
-from crosstally.labels.scores import ScoreCells
+from crosstally.labels.scores import ScoreCells, ScoreTask
 from crosstally.util import limits
 from crosstally.util.codes import Array, quotient, sums
 from crosstally.util.parallel import for_each, gather
@@ -22,6 +22,15 @@ from crosstally.util.parallel import for_each, gather
 class NumpyRows:
     def log(self, term: Array) -> Array:
         return np.asarray(np.log(term))
+
+    def floor(self, term: Array) -> Array:
+        return np.asarray(np.floor(term))
+
+    def abs(self, term: Array) -> Array:
+        return np.asarray(np.abs(term))
+
+    def sign(self, term: Array) -> Array:
+        return np.asarray(np.sign(term))
 
     def clip(self, term: Array, low: float, high: float) -> Array:
         return term.clip(low, high)
@@ -74,20 +83,31 @@ class Rows:
 
     @property
     def amount(self) -> Array | float:
-        return 1.0 if self.weight is None else self.weight
+        return next((amount for amount in (self.weight, self.repeats) if amount is not None), 1.0)
 
     def against_rest(self, place: int) -> Rows:
         """With code 0 for the class at `place`, and 1 for all others."""
         return replace(self, code=(self.code != place).view(np.uint8))
 
-    def ranked(self, ranking: Ranking) -> dict[str, Array]:
-        rows, width = self, len(self.scores)
+    def ranked(self, ranking: Ranking, task: ScoreTask) -> dict[str, Array]:
+        rows = self
         if ranking.pooled:
             rows = Rows.joined([replace(self.against_rest(n), scores=[score]) for n, score in enumerate(self.scores)])
-        return by_column([rows.column(score, place, width, ranking) for place, score in enumerate(rows.scores)])
+        return by_column([rows.column(s, task.code_of(n), task.width, ranking) for n, s in enumerate(rows.scores)])
 
     def steps(self) -> Steps:
-        order = sorting.sort(self.scores[0], self.code == 0, self.group, self.groups)
+        return self._steps(self.scores[0], sorting.sort(self.scores[0], self.code == 0, self.group, self.groups))
+
+    def draws(self, side: int, code: int) -> Draws:
+        scores, positive = self.scores[side], self.code == code
+        order = sorting.sort(scores, positive, self.group, self.groups)
+        step = np.empty(len(scores), np.intp)
+        step[order.rows()] = order.is_last.cumsum() - order.is_last
+        amount = np.broadcast_to(self.amount, len(scores))
+        squares = amount if self.weight is None else amount**2 / (1 if self.repeats is None else self.repeats)
+        return Draws(self._steps(scores, order), step, positive, scores, amount, squares)
+
+    def _steps(self, scores: Array, order: Sorted) -> Steps:
         rows, positive = order.rows(), order.positive()
         starts = np.roll(order.is_last, 1).nonzero()[0]
 
@@ -97,15 +117,18 @@ class Rows:
         repeats = np.ones(len(rows), np.int64) if self.repeats is None else gather(self.repeats, rows)
         amount = repeats if self.weight is None else gather(self.weight, rows)
         group = np.repeat(np.arange(self.groups), np.diff(starts.searchsorted(order.group_starts)))
-        score = gather(self.scores[0], rows[starts] if len(order.tied) else rows).astype(np.float64, copy=False)
+        score = gather(scores, rows[starts] if len(order.tied) else rows).astype(np.float64, copy=False)
         return Steps(group, score, summed(amount * positive), summed(amount * ~positive), summed(repeats))
 
     def column(
         self, scores: Array, place: int, width: int, ranking: Ranking, outside: Outside | None = None
     ) -> dict[str, Array]:
         """Each term's sums for the scores of the class at `place`, one of `width`."""
+        if not ranking.terms:
+            return {}
         order = sorting.sort(scores, self.code == place, self.group, self.groups)
-        ladder = _Ladder(order, None if self.weight is None else gather(self.weight, order.rows()))
+        amount = self.amount
+        ladder = _Ladder(order, None if isinstance(amount, float) else gather(amount, order.rows()))
         codes = width + 1 if ranking.by_class else 1
         limits.check_cells(self.groups * codes * width)
         totals = {name: np.zeros(self.groups * codes) for name in ranking.terms}

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from crosstally.engines.ranking.memory import NumpyRows
 from crosstally.formulas.terms import Row, RowTerm
+from crosstally.labels.scores import ScoreTask
+from crosstally.model.cells import with_columns
 from crosstally.util.codes import Array, sums
 
 
@@ -21,22 +23,35 @@ class Piece:
     weight: Array | None
     repeats: Array | None
 
-    def summed(self, terms: Mapping[str, RowTerm]) -> pl.DataFrame:
-        """The cells, with each term's weighted sum."""
+    def against_rest(self, side: int, task: ScoreTask) -> Piece:
+        """One score column, with code 0 for its positive rows and 1 for all others."""
+        code = (self.cells["code"] != task.code_of(side)).cast(pl.Int64)
+        return replace(self, cells=with_columns(self.cells, [code]), scores=[self.scores[side]])
+
+    def summed(self, terms: Mapping[str, RowTerm]) -> list[pl.Series]:
+        """Each term's weighted sum in each cell."""
         if not terms:
-            return self.cells
+            return []
         codes = self.cells["code"].to_numpy()
         with np.errstate(invalid="ignore"):  # rows with no score have cells of their own
             totals = self._of_two_cells(terms, codes) if len(codes) == 2 else self._of_any_cells(terms, codes)
-        return self.cells.hstack([pl.Series(name, total) for name, total in zip(terms, totals, strict=True)])
+        return [pl.Series(name, total) for name, total in zip(terms, totals, strict=True)]
 
-    def _of_any_cells(self, terms: Mapping[str, RowTerm], codes: Array) -> list[Array]:
-        code, scores = codes.take(self.cell), _doubles(self.scores)
+    def values(self, terms: Mapping[str, RowTerm]) -> list[Array]:
+        """Each term's weighted value in each row."""
+        code, scores = self.cells["code"].to_numpy().take(self.cell), _doubles(self.scores)
         if len(scores) == 1:
             own = scores[0] * (1.0 - 2.0 * code) + code  # the score for code 0 and 1 - score for 1, without a branch
         else:
             own = np.stack(scores)[np.minimum(code, len(scores) - 1), np.arange(len(code))]
-        return [sums(self.cell, values, len(codes)) for values in self._values(terms, scores, code, own, self.weight)]
+        return self._values(terms, scores, code, own, self._amount)
+
+    @property
+    def _amount(self) -> Array | None:
+        return self.repeats if self.weight is None else self.weight
+
+    def _of_any_cells(self, terms: Mapping[str, RowTerm], codes: Array) -> list[Array]:
+        return [sums(self.cell, values, len(codes)) for values in self.values(terms)]
 
     def _of_two_cells(self, terms: Mapping[str, RowTerm], codes: Array) -> list[Array]:
         """A binary problem. Taken apart, each side has one code and one sum, and needs half the arithmetic."""
@@ -44,7 +59,7 @@ class Piece:
         for place, code in enumerate(codes):
             inside = cell == place
             scores = _doubles([pl.Series(score).filter(inside).to_numpy() for score in self.scores])
-            weight = None if self.weight is None else pl.Series(self.weight).filter(inside).to_numpy()
+            weight = None if self._amount is None else pl.Series(self._amount).filter(inside).to_numpy()
             own = scores[code] if code < len(scores) else 1 - scores[0]
             totals.append([values.sum() for values in self._values(terms, scores, code, own, weight)])
         return list(np.array(totals).T)

@@ -65,8 +65,8 @@ class Spill(ExitStack):
     def ranked(self, cells: ScoreCells, ranking: Ranking) -> dict[str, Array]:
         if ranking.pooled:
             return by_column([self._ranked(self.runs, 0, cells, ranking)])
-        columns = ([run for run in self.runs if run.column == place] for place in range(cells.task.width))
-        return by_column([self._ranked(runs, place, cells, ranking) for place, runs in enumerate(columns)])
+        columns = ([run for run in self.runs if run.column == place] for place in range(cells.task.sides))
+        return by_column([self._ranked(runs, cells.task.code_of(n), cells, ranking) for n, runs in enumerate(columns)])
 
     def _ranked(self, runs: Sequence[_Run], place: int, cells: ScoreCells, ranking: Ranking) -> dict[str, Array]:
         nothing = np.zeros(cells.groups)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import polars as pl
 import polars.selectors as cs
 
-from crosstally.derive.scores.backend import Ranking, Steps
+from crosstally.derive.scores.backend import Backend, Draws, Ranking, Steps, by_side
 from crosstally.engines.database import measured
 from crosstally.errors import CrosstallyError
 from crosstally.formulas.terms import RowTerm
@@ -30,24 +30,46 @@ class DatabaseScores:
 
     def ranked(self, task: ScoreTask, ranking: Ranking) -> tuple[ScoreCells, dict[str, Array]]:
         frame = self._fetch(task, lambda queries: queries.ranked(ranking))
-        if task.width == 1:
+        if task.sides == 1:
             frame = frame.with_columns(side=0)
         # A row is there once for each score column, and is counted under the first.
         once = pl.col(name for name in ("rows", "weight") if name in frame.columns) * (pl.col("side") == 0)
         cells = _checked(task, frame.with_columns(once))
         side = cells.frame["side"].cast(pl.Int64).to_numpy()
-        axes = [(side * (not ranking.pooled), 1 if ranking.pooled else task.width)]
+        axes = [(side * (not ranking.pooled), 1 if ranking.pooled else task.sides)]
         axes += [(cells.code, task.width + 1)] * ranking.by_class
-        return cells, {
-            name: cells.sums(cells.values(name) * ((cells.code == side) == term.of_positives), *axes)
+        sums = {
+            name: cells.sums(cells.values(name) * ((cells.code == task.code_of(side)) == term.of_positives), *axes)
             for name, term in ranking.terms.items()
         }
+        for name in ranking.row_terms:
+            sums |= by_side(cells, name, cells.values(name), side)
+        return cells, sums
 
     def steps(self, task: ScoreTask) -> tuple[ScoreCells, Steps]:
         """A curve has a point for each distinct score, so those do travel."""
-        frame = self._fetch(task, ScoreQueries.steps).rename({"rows": "counts"})
+        backend, task = self._fetched(task, ScoreQueries.steps)
+        return backend.steps(task)
+
+    def drawn(self, task: ScoreTask, ranking: Ranking) -> tuple[ScoreCells, dict[str, Array], list[Draws]]:
+        backend, task = self._fetched(task, ScoreQueries.draws)
+        return backend.drawn(task, ranking)
+
+    def banded(self, task: ScoreTask) -> Cells:
+        frame = self._fetch(task, ScoreQueries.banded)
+        return Cells(frame.with_columns(side=0) if task.sides == 1 else frame, task.request.names)
+
+    def _fetched(self, task: ScoreTask, query: Callable[[ScoreQueries], Node]) -> tuple[Backend, ScoreTask]:
+        """Cells that keep their scores, as local rows."""
+
+        def typed(queries: ScoreQueries) -> Node:
+            single.extend(role for role in task.request.scores if queries.scan.dtype(role) == pl.Float32)
+            return query(queries)
+
+        single: list[str] = []
+        frame = self._fetch(task, typed).rename({"rows": "counts"}).drop("each_weight", strict=False)
         request = replace(task.request.by_role(frame.columns), names={"counts": "rows", **task.request.names})
-        return PolarsFrame(frame).scores().steps(replace(task, request=request))
+        return PolarsFrame(frame.cast(dict.fromkeys(single, pl.Float32))).scores(), replace(task, request=request)
 
     def _fetch(self, task: ScoreTask, query: Callable[[ScoreQueries], Node]) -> pl.DataFrame:
         if task.request.options.ignore_case:
