@@ -115,10 +115,10 @@ def test_version_1_opens():
 
 def test_files_that_are_not_this_versions_tallies(tmp_path):
     table = pq.read_table(VERSION_1)
-    pq.write_table(table.replace_schema_metadata({"crosstally": '{"version": 2}'}), newer := tmp_path / "new.parquet")
+    pq.write_table(table.replace_schema_metadata({"crosstally": '{"version": 3}'}), newer := tmp_path / "new.parquet")
     pq.write_table(table.replace_schema_metadata(), plain := tmp_path / "plain.parquet")
     (cut := tmp_path / "cut.parquet").write_bytes(VERSION_1.read_bytes()[:-20])
-    for path, message in {newer: "new.parquet.*version 2.*Upgrade", plain: "not a saved tally", cut: "damaged"}.items():
+    for path, message in {newer: "new.parquet.*version 3.*Upgrade", plain: "not a saved tally", cut: "damaged"}.items():
         with pytest.raises(ct.CrosstallyError, match=message):
             ct.Tally.load(path)
     with pytest.raises(ct.CrosstallyError, match="is a saved tally, not rows"):

@@ -92,7 +92,9 @@ class ScoreQueries:
         side["score"] = case((self._has_scores(), side["score"]))
         rows = keys | side | {"code": self._code(scan.column("actual"))} | measures
         self.stages.add("rows", self._for_each_side(scan.select(*nodes.aliased(rows))))
-        self.stages.extend("bands", {"band": nodes.cast(band(SqlRows(), col("score")), "INT")})
+        # ClickHouse would cast the NaN that lies behind a NULL.
+        number = nodes.cast(band(SqlRows(), exp.func("COALESCE", col("score"), 0)), "INT")
+        self.stages.extend("bands", {"band": case((nodes.not_null(col("score")), number))})
         sums = {name: term(self._against_rest()) for name, term in BAND_SUMS.items()}
         if "weight" in measures:
             sums = {name: value * col("weight") for name, value in (sums | {"weight_sq": col("weight")}).items()}
