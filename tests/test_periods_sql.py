@@ -28,6 +28,8 @@ DATABASES = {
     "postgres": ("TIMESTAMPTZ", "TIMESTAMP", "TEXT", "SET TIME ZONE '{}'"),
     "sqlite": ("TEXT", "TEXT", "TEXT", None),
     "mysql": ("TIMESTAMP(6) NULL", "DATETIME(6)", "VARCHAR(40)", "SET time_zone = '{}'"),
+    "mariadb": ("TIMESTAMP(6) NULL", "DATETIME(6)", "VARCHAR(40)", "SET time_zone = '{}'"),
+    "trino": ("TIMESTAMP(6) WITH TIME ZONE", "TIMESTAMP(6)", "VARCHAR", "SET TIME ZONE '{}'"),
     "clickhouse": ("DateTime64(6, 'Asia/Tokyo')", "DateTime64(6, 'UTC')", "String", "SET session_timezone = '{}'"),
     "spark": ("TIMESTAMP", "TIMESTAMP_NTZ", "STRING", "SET TIME ZONE '{}'"),
 }
@@ -72,7 +74,7 @@ class Times:
         types = {"instant": instant, "naive": naive, "date": "DATE", "text": text}
         rows = [[f"'{self.stored(value, kind)}'" for kind, value in row.items()] for row in ROWS] + [["NULL"] * 4]
         self.set_zone("UTC")
-        if self.dialect == "spark":
+        if self.dialect in ("spark", "trino"):
             rows = [[f"CAST({v} AS {kind})" for v, kind in zip(row, types.values(), strict=True)] for row in rows]
         if self.dialect == "clickhouse":
             types = {kind: f"Nullable({sql})" for kind, sql in types.items()}
@@ -91,7 +93,7 @@ class Times:
         return value.replace(tzinfo=None) if isinstance(value, datetime) else value
 
     def set_zone(self, zone):
-        if self.dialect == "mysql":  # which may know no names
+        if self.dialect == "mysql" and not self.knows_zones():
             zone = {"UTC": "+00:00", ODD: "+12:45"}[zone]
         if self.setting:
             self.warehouse.execute(self.setting.format(zone))
@@ -136,7 +138,7 @@ def test_periods_equal_zoneinfo(times):
             times.check(column, kind, zone)
 
 
-@pytest.mark.parametrize("times", ["mysql"], indirect=True)
+@pytest.mark.parametrize("times", ["mysql", "mariadb"], indirect=True)
 def test_mysql_in_utc_needs_no_types(times):
     times.set_zone("UTC")
     for column in ("instant", "naive"):

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import operator
 import re
 
 import duckdb
@@ -10,10 +11,12 @@ import polars as pl
 import pytest
 import sqlglot
 from helpers import close, messy, same_table
+from sqlglot import exp
 from warehouses import fresh_name
 
 import crosstally as ct
 from crosstally.formulas.counts import AVERAGES, METRICS
+from crosstally.sqlgen import nodes
 from crosstally.sqlgen.dialects import DIALECTS
 
 UNORDERED = [name for name, metric in METRICS.items() if not metric.ordinal]
@@ -114,10 +117,11 @@ def test_a_score_equal_to_its_threshold_is_positive(warehouse, dtype, classes, o
 
 
 @pytest.mark.parametrize(
-    "text", ['a"b; --', "select", "Mixed Case", "100%", "it's", "a`b", "back\\slash", ":x ?", "cells"]
+    "text", ['a"b; --', "select", "Mixed Case", "100%%", "it's", "a`b", "back\\slash", ":x ?", "cells"]
 )
 def test_names_and_labels_stay_text(warehouse, text):
     """ClickHouse reads a table name with a question mark as a pattern of files."""
+    text = text.lower() if warehouse.dialect == "trino" else text  # as it does to every name
     labels = [text, "${x} %s\n"]
     frame = pl.DataFrame({text: labels, "p": labels[:1] * 2, f"by {text}": text})
     check(
@@ -135,8 +139,9 @@ def test_names_and_labels_stay_text(warehouse, text):
 def test_bad_names(warehouse):
     with pytest.raises(ct.DatabaseError, match="Cannot read the table 'absent'"):
         ct.f1_score(ct.table("absent", warehouse.con), "y", "yhat")
-    with pytest.raises(ct.CrosstallyError, match=r"Unknown column 'Yhat'.*Did you mean 'yhat'"):
-        ct.f1_score(warehouse.table(messy()), "y", "Yhat")
+    wrong = "y_hat" if warehouse.dialect == "trino" else "Yhat"
+    with pytest.raises(ct.CrosstallyError, match=f"Unknown column '{wrong}'.*Did you mean 'yhat'"):
+        ct.f1_score(warehouse.table(messy()), "y", wrong)
 
 
 def test_no_rows(warehouse):
@@ -196,10 +201,17 @@ def test_equality_and_order_are_the_columns_own(opened, name, ddl, order):
         assert fetched["support"].to_list() == in_sql["support"].to_list() == [1, 1]
 
 
-def test_padding_makes_no_class(opened):
-    postgres, table = opened("postgres"), fresh_name()
-    postgres.execute(f"CREATE TABLE {table} AS SELECT 'a'::CHAR(3) AS y, 'a'::CHAR(5) AS p")
-    assert ct.recall_score(ct.table(table, postgres.con), "y", "p", labels=["a"]).tolist() == [1]
+@pytest.mark.parametrize("name", ["postgres", "trino"])
+@pytest.mark.parametrize("other", ["CHAR(3)", "CHAR(5)", "VARCHAR(5)"])
+def test_padding_makes_no_class(opened, name, other):
+    warehouse, table = opened(name), fresh_name()
+    warehouse.execute(f"CREATE TABLE {table} (y CHAR(3), p {other})")
+    warehouse.execute(f"INSERT INTO {table} VALUES ('a', 'a'), ('bb', 'c')")
+    source = ct.table(table, warehouse.con)
+    assert ct.recall_score(source, "y", "p", labels=["a"]).tolist() == [1]
+    fetched = ct.classification_report(source, "y", "p", output="polars")
+    assert fetched["recall"].to_list() == [1, 0, 0]
+    same_table(warehouse.select(ct.report_sql(source, "y", "p")), fetched)
 
 
 @pytest.mark.parametrize(
@@ -217,13 +229,37 @@ def test_the_plan_has_one_scan(opened, name, scan):
     assert len(re.findall(scan, str(plan))) == 1
 
 
-@pytest.mark.parametrize("dialect", [*DIALECTS, "tsql"])
+@pytest.mark.parametrize("dialect", [*DIALECTS, "athena"])
 @pytest.mark.parametrize("options", ["everything", "order"])
 def test_every_dialect_parses_and_quotes(dialect, options):
     hostile = "a\"b`c]'; --\\"
     sql = ct.report_sql((hostile,), hostile, "yhat", dialect=dialect, **OPTIONS[options])
     (statement,) = sqlglot.parse(sql, read=dialect)
     assert [table.name for table in statement.find_all(sqlglot.exp.Table) if table.name[:3] != "ct_"] == [hostile]
+
+
+def test_a_tree_keeps_its_meaning_without_brackets():
+    """Against Python's own arithmetic, on trees whose nodes have no brackets at all."""
+    random, con = np.random.default_rng(0), duckdb.connect()
+    operators = [(exp.Add, operator.add), (exp.Sub, operator.sub), (exp.Mul, operator.mul), (exp.Div, operator.truediv)]
+
+    def grown(depth):
+        if not depth:
+            return nodes.literal(value := random.uniform(1, 2)), value
+        (kind, apply), (left, a), (right, b) = operators[random.integers(4)], grown(depth - 1), grown(depth - 1)
+        tree, value = kind(this=left, expression=right), apply(a, b)
+        return (exp.Neg(this=tree), -value) if random.random() < 0.2 else (tree, value)
+
+    for pretty in (False, True) * 20:
+        tree, value = grown(3)
+        close(con.sql(f"SELECT {nodes.text(tree, DIALECTS['duckdb'], pretty=pretty)}").fetchall()[0][0], value, 1e-9)
+
+
+@pytest.mark.parametrize("function", [ct.report_sql, ct.counts_sql])
+def test_no_sql_is_written_that_cannot_run(function):
+    for dialect, message in (("mssql", "no boolean values"), ("tableau", "Unknown dialect")):
+        with pytest.raises(ct.CrosstallyError, match=message):
+            function("t", "y", "yhat", dialect=dialect)
 
 
 def test_snowflake_folds_bare_names():

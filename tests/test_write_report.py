@@ -43,7 +43,7 @@ def test_create_fail_and_append(warehouse):
     assert stored(warehouse, into).height == 2 * EXPECTED.height
 
 
-@pytest.mark.parametrize("name", ["clickhouse", "spark"])
+@pytest.mark.parametrize("name", ["clickhouse", "spark", "trino"])
 @pytest.mark.parametrize("if_exists", ["replace", "replace_groups"])
 def test_no_transaction_means_no_delete(opened, name, if_exists):
     with pytest.raises(ct.CrosstallyError, match="could not undo"):
@@ -153,7 +153,7 @@ def test_replace_groups_deletes_only_what_it_writes_again(server, first, column)
 
 
 NARROW = [
-    ("f1", "NUMERIC(3, 1)", "v1"),
+    ("f1", "DECIMAL(3, 1)", "v1"),
     ("f1", pl.Float32, "v1"),
     ("f1", pl.Int64, "v1"),
     ("c", "VARCHAR(2)", "v1 "),
@@ -161,7 +161,7 @@ NARROW = [
     ("c", pl.Int64, "07"),
     ("c", pl.Float32, 2**24 + 1),
     ("c", pl.Float64, 2**53 + 1),
-    ("c", "NUMERIC(3, 1)", 0.25),
+    ("c", "DECIMAL(3, 1)", 0.25),
     ("c", "TIMESTAMP(0)", datetime.datetime(2026, 1, 2, 3, 4, 5, 600)),
 ]
 

@@ -1,11 +1,18 @@
 """Real databases behind one small interface. `.ci/servers` starts those that need a server."""
 
+import atexit
+import contextlib
 import datetime
 import itertools
+import json
 import math
 import os
+import socket
 import sqlite3
+import subprocess
 import tempfile
+import time
+from pathlib import Path
 
 import duckdb
 import polars as pl
@@ -13,6 +20,7 @@ import pytest
 import sqlalchemy
 
 import crosstally as ct
+from crosstally.sources.databases.spark import to_arrow
 
 _names = (f"t{os.getpid()}_{number}" for number in itertools.count())
 
@@ -179,6 +187,23 @@ class ClickHouse(Warehouse):
         self.con.cursor().execute(sql + " ENGINE = Memory" * sql.startswith("CREATE TABLE"))
 
 
+class ClickHouseClient(ClickHouse):
+    """clickhouse-connect's client, on its in-process backend."""
+
+    def __init__(self):
+        needs_servers()
+        import clickhouse_connect
+
+        self.con = clickhouse_connect.get_client(interface="chdb")
+
+    def execute(self, sql):
+        self.con.command(sql + " ENGINE = Memory" * sql.startswith("CREATE TABLE"))
+
+    def select(self, sql):
+        result = self.con.query(sql)
+        return pl.DataFrame(result.result_rows, result.column_names, orient="row", infer_schema_length=None)
+
+
 class Spark(Warehouse):
     dialect, quote_mark, transactions = "spark", "`", False
     types = Warehouse.types | {pl.Float64: "DOUBLE", pl.String: "STRING"}
@@ -211,11 +236,61 @@ class Spark(Warehouse):
         self.con.sql(sql)
 
     def select(self, sql):
-        return pl.DataFrame(self.con.sql(sql).toArrow())
+        return pl.DataFrame(to_arrow(self.con.sql(sql)))
 
     def close(self):
         self.con.stop()
 
 
-KINDS = {kind.__name__.lower(): kind for kind in (DuckDb, Sqlite, Postgres, MariaDb, MySql, ClickHouse, Spark)}
+class Trino(Warehouse):
+    """Its server is slow to start, so it starts only when a test asks for it."""
+
+    dialect, transactions = "trino", False
+    types = Warehouse.types | {pl.Float64: "DOUBLE", pl.String: "VARCHAR"}
+
+    def __init__(self):
+        needs_servers()
+        import trino
+
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        self.folder = tempfile.TemporaryDirectory()
+        self.server = subprocess.Popen([Path(__file__).parent.parent / ".ci" / "trino", self.folder.name, str(port)])
+        atexit.register(self.server.kill)
+        log = Path(self.folder.name, "log")
+        self.con = trino.dbapi.connect(host="127.0.0.1", port=port, user="tester", catalog="memory", schema="default")
+        deadline = time.monotonic() + 180
+        while not (log.exists() and "SERVER STARTED" in log.read_text() and self.has_a_worker()):
+            assert self.server.poll() is None, log.read_text()
+            assert time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+
+    def has_a_worker(self):
+        with contextlib.suppress(Exception):
+            return self.select(f"SELECT * FROM {self.load(pl.DataFrame({'n': [1]}))}").height == 1
+
+    def insert(self, name, frame):
+        columns = ", ".join(f"CAST(r[{n}] AS {self.types[t.base_type()]})" for n, t in enumerate(frame.dtypes, 1))
+        for part in frame.cast(pl.String).iter_slices(10_000):  # a statement holds a million characters
+            rows = json.dumps(part.rows()).replace("'", "''").replace('inf"', 'Infinity"')
+            rows = f"UNNEST(CAST(JSON_PARSE('{rows}') AS ARRAY(ARRAY(VARCHAR)))) AS t (r)"
+            self.execute(f"INSERT INTO {self.quote(name)} SELECT {columns} FROM {rows}")
+
+    def execute(self, sql):
+        self.con.cursor().execute(sql).fetchall()
+
+    def select(self, sql):
+        cursor = self.con.cursor().execute(sql)
+        rows, names = cursor.fetchall(), [column[0] for column in cursor.description]
+        return pl.DataFrame(rows, names, orient="row", infer_schema_length=None, strict=False)
+
+    def close(self):
+        self.server.kill()
+        self.server.wait()
+
+
+KINDS = {
+    kind.__name__.lower(): kind
+    for kind in (DuckDb, Sqlite, Postgres, MariaDb, MySql, ClickHouse, ClickHouseClient, Spark, Trino)
+}
 TRANSACTIONAL = [name for name, kind in KINDS.items() if kind.transactions]

@@ -22,6 +22,7 @@ from crosstally.api.choosing import join as join
 from crosstally.api.choosing import period as period
 from crosstally.api.diagnosis.change import explain_change as explain_change
 from crosstally.api.warehouse import query as query
+from crosstally.api.warehouse import store as store
 from crosstally.api.warehouse import table as table
 
 __version__: str

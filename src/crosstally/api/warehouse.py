@@ -14,17 +14,21 @@ from crosstally.derive import tables
 from crosstally.errors import CrosstallyError, DatabaseError, unknown
 from crosstally.model.options import IfExists, Layout, check_choice, distinct_names
 from crosstally.model.request import check_key_names
+from crosstally.sources import source_of
 from crosstally.sources.base import Source
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from crosstally.sqlgen.cells import Scan
 
-__all__ = ["counts_sql", "query", "report_sql", "table", "write_report"]
+__all__ = ["counts_sql", "query", "report_sql", "store", "table", "write_report"]
 
 MEANINGS = {
-    "name": "A table or view: name, schema.name, catalog.schema.name, or a tuple of those parts.",
-    "sql": "A SELECT, which is passed on as it is written.",
-    "con": "A DuckDB or DB-API connection, a SQLAlchemy engine or connection, a Spark session, or a URL.",
+    "name": "A table or view: name, schema.name, catalog.schema.name, a tuple of those parts, or SQLAlchemy's.",
+    "sql": "A SELECT, which is passed on as it is written, or SQLAlchemy's select.",
+    "con": "A DuckDB, DB-API or SQLAlchemy connection, a Spark session, a ClickHouse or BigQuery client, or a URL.",
+    "result": "A tidy result: a Polars or pandas frame, whose named index is stored too, a LazyFrame or a relation.",
     "table.where": "SQL that picks the rows, which is passed on as it is written.",
     "params": "Values for the markers in your SQL: the driver's own, or `:name` with SQLAlchemy and URLs.",
     "dialect": 'The SQL to write, where no connection says it: "postgres", "bigquery", "snowflake" and so on.',
@@ -39,33 +43,40 @@ MEANINGS = {
 
 @documented
 def table(
-    name: str | Sequence[str],
+    name: Any,
     con: Any = None,
     *,
-    where: str | None = None,
+    where: Any = None,
     params: Sequence[Any] | Mapping[str, Any] | None = None,
     dialect: str | None = None,
 ) -> Source:
     """A table or view, as a source for any function. The database counts it, and only counts travel.
 
-    `con` is a DuckDB or DB-API connection, a SQLAlchemy engine or connection, a Spark session or a URL.
-    `where` is SQL that picks a partition, with `params` bound to its markers. `dialect` names the SQL of a
-    connection that is not recognised.
+    `name` may be a SQLAlchemy table or ORM class. `where` is SQL that picks a partition, with `params` bound to
+    its markers. `dialect` names the SQL of a connection that is not recognised.
     """
-    from crosstally.sources.databases.connect import SqlSource
+    from crosstally.sources.databases.alchemy import is_rows
+    from crosstally.sources.databases.connect import SqlSource, compiled
     from crosstally.sqlgen.origin import Origin, table_name
 
+    if is_rows(name):
+        return SqlSource(compiled(name, con, where, params), con, dialect)
+    if not isinstance(where, str | None):
+        raise CrosstallyError("Beside a table's name, where is SQL text. An expression goes with SQLAlchemy's table.")
     return SqlSource(Origin(table_name(name), where=where, params=params), con, dialect)
 
 
 @documented
 def query(
-    sql: str, con: Any = None, *, params: Sequence[Any] | Mapping[str, Any] | None = None, dialect: str | None = None
+    sql: Any, con: Any = None, *, params: Sequence[Any] | Mapping[str, Any] | None = None, dialect: str | None = None
 ) -> Source:
     """The rows of a SELECT, as a source for any function. The other arguments are those of `table`."""
+    from crosstally.sources.databases.alchemy import is_rows
     from crosstally.sources.databases.connect import SqlSource
     from crosstally.sqlgen.origin import Origin, without_terminator
 
+    if is_rows(sql):
+        return table(sql, con, params=params, dialect=dialect)
     return SqlSource(Origin(query=without_terminator(str(sql)), params=params), con, dialect)
 
 
@@ -131,29 +142,28 @@ def write_report(
     """
     from crosstally.sources.databases.session import Database, explained
     from crosstally.sources.databases.writing import Write
+    from crosstally.sqlgen.dialects import require_results
     from crosstally.sqlgen.origin import table_name
     from crosstally.sqlgen.report import ReportQuery
     from crosstally.sqlgen.rules import PREFIX, CheckedCells
     from crosstally.sqlgen.storing import with_constants
 
-    check_choice("if_exists", if_exists, get_args(IfExists))
     layout, constants = Layout.report(metrics, averages), constants or {}
     call = _single_model(y_true, y_pred, by, options)
     if not isinstance(call.source, Database):
         raise CrosstallyError("write_report works inside a database. Pass table(name, con) or query(sql, con).")
     identifying = [*constants, *call.by]
     check_key_names(identifying, layout.columns())
-    named = () if keys is None else distinct_names(keys)
+    named = _named_keys(keys or (), if_exists, [*identifying, *layout.leading_columns])
     if identifying and keys is not None and not named:
         raise CrosstallyError("With no keys, every row would match. Name some, or use if_exists='replace'.")
-    for key in set(named) - {*identifying, *layout.leading_columns}:
-        raise unknown("key", key, identifying, "keys")
 
     def check_in_python() -> None:
         tables.scores(call.matrix(), layout)
 
     try:
         with call.source.session(writing=True) as session, explained("Cannot write the report", session.secrets):
+            require_results(session.dialect)
             with session.reading():
                 scan = session.scan(call.source.origin, call.request)
             if session.must_not_fail():
@@ -165,8 +175,8 @@ def write_report(
                 if_exists,
                 keys=named or identifying,
                 keys_confirmed=bool(named),
-                figures=[metric.name for metric in layout.metrics if metric.name != "support"],
                 origin=scan.origin,
+                source=scan.origin,
                 reads=[scan.request.columns[role] for role in ("actual", "predicted")],
             ).run()
     except DatabaseError as error:
@@ -175,6 +185,79 @@ def write_report(
             with suppress(DatabaseError):
                 check_in_python()
         raise
+
+
+@documented
+def store(
+    result: Any,
+    con: Any,
+    *,
+    into: str | Sequence[str],
+    keys: str | Iterable[str] = (),
+    constants: Mapping[str, Any] | None = None,
+    if_exists: IfExists = "fail",
+    dialect: str | None = None,
+) -> None:
+    """Store any tidy result in the table `into`, wherever it was computed, under the rules of `write_report`.
+
+    NaN is stored as NULL. "replace_groups" matches on the constants and on the result's `by` keys. A frame does not
+    say which columns those are, so where that matters it is refused until `keys` names them.
+    """
+    from crosstally.sources.databases.results import frame_of
+
+    target = table(into, con, dialect=dialect)
+    store_frame(frame_of(result), target, into=into, keys=keys, constants=constants or {}, if_exists=if_exists)
+
+
+def store_frame(
+    frame: pl.DataFrame,
+    database: Any,
+    *,
+    into: str | Sequence[str],
+    keys: str | Iterable[str] | None,
+    constants: Mapping[str, Any],
+    if_exists: IfExists,
+    by: Sequence[str] | None = None,
+    scored: Sequence[str] = (),
+) -> None:
+    """`store`, beside the source `database`. The command knows the frame's keys, and the columns that it scored."""
+    from crosstally.sources.databases.results import ROW_NAMES, naming_columns
+    from crosstally.sources.databases.session import explained
+    from crosstally.sources.databases.writing import Write, no_rows
+    from crosstally.sqlgen.dialects import require_results
+    from crosstally.sqlgen.literal_rows import literal_rows
+    from crosstally.sqlgen.origin import table_name
+    from crosstally.sqlgen.storing import with_constants
+
+    check_key_names(map(str.lower, [*constants, *frame.columns]), ())  # many databases ignore the case of names
+    named, unsure = _named_keys(keys or (), if_exists, [*constants, *frame.columns]), []
+    if frame.is_empty():
+        raise no_rows()
+    if by is None and not named and if_exists == "replace_groups":
+        unsure = [name for name in naming_columns(frame) if name in ROW_NAMES]
+        by = [name for name in naming_columns(frame) if name not in ROW_NAMES]
+    with database.session(writing=True) as session, explained("Cannot store the result", session.secrets):
+        select, rows = literal_rows(frame, require_results(session.dialect))
+        Write(
+            session,
+            with_constants(select, constants, session.dialect),
+            table_name(into),
+            if_exists,
+            keys=named or [*constants, *(by or ())],
+            keys_confirmed=bool(named),
+            origin=rows,
+            source=None if database.origin.table == table_name(into) else database.origin,
+            reads=scored,
+            unsure_keys=unsure,
+        ).run()
+
+
+def _named_keys(keys: str | Iterable[str], if_exists: IfExists, columns: Sequence[str]) -> Sequence[str]:
+    check_choice("if_exists", if_exists, get_args(IfExists))
+    named = distinct_names(keys)
+    for key in set(named) - set(columns):
+        raise unknown("key", key, columns, "keys")
+    return named
 
 
 def _single_model(y_true: Any, y_pred: Any, by: Any, options: Mapping[str, Any]) -> Call:
@@ -189,13 +272,14 @@ def _unconnected(
 ) -> Scan:
     from crosstally.sources.databases.connect import SqlSource
     from crosstally.sqlgen.cells import Scan
-    from crosstally.sqlgen.dialects import find_dialect
+    from crosstally.sqlgen.dialects import find_dialect, require_results
 
     source = options.get("data")
-    source = table(source) if isinstance(source, str | tuple) else source
+    source = table(source) if isinstance(source, str | tuple) else source_of(source)
     if not isinstance(source, SqlSource):
         raise CrosstallyError("Pass a table's name, table(name) or query(sql) first, and then the column names.")
     call = _single_model(y_true, y_pred, by, {**options, "data": source})
     check_key_names(call.by, columns)
     named = source.dialect or source.con is not None
-    return Scan(call.request, source.origin, find_dialect(dialect or (source.dialect_name() if named else "duckdb")))
+    found = find_dialect(dialect or (source.dialect_name() if named else "duckdb"))
+    return Scan(call.request, source.origin, require_results(found))

@@ -117,13 +117,16 @@ def source(arguments: Arguments, stack: ExitStack) -> tuple[Any, list[Path]]:
     # Labels that arrive later are often a file, even where the predictions are in a database.
     is_file = arguments["truth"] == "-" or Path(arguments["truth"]).exists()
     truth, more = _source(
-        arguments["truth"], {**arguments, "db": None, "dialect": None} if is_file else arguments, stack
+        arguments["truth"], {**arguments, "db": None, "dialect": None, "into": None} if is_file else arguments, stack
     )
     return api.join(truth, data, items(arguments["on"]), many=arguments["many"]), [*files, *more]
 
 
 def _source(name: str, arguments: Arguments, stack: ExitStack) -> tuple[Any, list[Path]]:
     url = arguments["db"]
+    if arguments.get("into") and _names_files(name):
+        data, files = _source(name, {**arguments, "db": None, "dialect": None, "into": None}, stack)
+        return data, files + _database_file(url or os.environ.get("CROSSTALLY_DB", ""))
     if url is None:
         try:
             paths = [_spooled(sys.stdin and sys.stdin.buffer, stack)] if name == "-" else expand([name])
@@ -132,14 +135,28 @@ def _source(name: str, arguments: Arguments, stack: ExitStack) -> tuple[Any, lis
             if not (url := os.environ.get("CROSSTALLY_DB")) or arguments["y_true"] is None:
                 raise
     if url is not None:
-        local = re.fullmatch(r"(?:sqlite|duckdb)[+\w]*:///(?:file:)?([^?]+).*", url)
-        return in_database(name, url, arguments), [Path(local[1])] if local else []
+        return in_database(name, url, arguments), _database_file(url)
     for flag in ("dialect", "into"):
         if arguments.get(flag):
             raise CrosstallyError(f"--{flag} needs a database. Pass --db URL.")
     if name != "-" and len(paths) == 1 and not paths[0].is_file():  # a named pipe, as from <(...)
         paths = [_spooled(stack.enter_context(paths[0].open("rb")), stack)]
     return paths, [*paths, Path("/dev/stdin")] if name == "-" else paths  # a file may have been redirected to it
+
+
+def _names_files(name: str) -> bool:
+    """Beside --db, a bare word stays a table even if a folder has that name."""
+    if _IS_QUERY.match(name) or not re.search(r"[./*]", name):
+        return name == "-"
+    try:
+        return bool(expand([name]))
+    except MissingFileError:
+        return "/" in name
+
+
+def _database_file(url: str) -> list[Path]:
+    local = re.fullmatch(r"(?:sqlite|duckdb)[+\w]*:///(?:file:)?([^?]+).*", url)
+    return [Path(local[1])] if local else []
 
 
 def _spooled(stream: Any, stack: ExitStack) -> Path:
@@ -155,7 +172,7 @@ def _spooled(stream: Any, stack: ExitStack) -> Path:
 def columns(arguments: Arguments) -> tuple[str | None, str | list[str] | None]:
     """Y_TRUE and Y_PRED, which may be several models. A saved tally has neither."""
     y_true, y_pred = arguments["y_true"], arguments["y_pred"]
-    if not y_pred and (y_true is not None or arguments["db"]):
+    if not y_pred and (y_true is not None or (arguments["db"] and not _names_files(arguments["source"]))):
         raise click.UsageError("Name both columns after SOURCE: Y_TRUE Y_PRED. Only a saved tally needs neither.")
     return y_true, list(y_pred) if len(y_pred) > 1 else y_pred[0] if y_pred else None
 

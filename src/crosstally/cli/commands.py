@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from crosstally.cli import flags
+from crosstally.cli import flags, storing
 
 _columns = flags.together(click.argument("y_true", required=False), click.argument("y_pred", nargs=-1))
 
@@ -60,12 +60,7 @@ command.command_class = _Subcommand
 @flags.together(flags.naming, flags.deciding, flags.showing, flags.layout, flags.interval, flags.output, flags.require)
 @click.option("--baseline", metavar="TALLY", help="Show the change from this tally, and allow delta. gates.")
 @flags.counting
-@click.option("--into", metavar="TABLE", help="With --db, store the report in this table.")
-@click.option("--if-exists", type=click.Choice(["fail", "append", "replace", "replace_groups"]), help="[default: fail]")
-@click.option("--constant", multiple=True, metavar="NAME=VALUE", help="With --into, add this column; repeatable.")
-@click.option(
-    "--key", multiple=True, metavar="COLUMN", help="What replace_groups matches. [default: constants and --by]"
-)
+@storing.flags
 def report(**arguments: Any) -> int:
     """Precision, recall, F1 and accuracy for each class. Several Y_PRED columns score several models.
 

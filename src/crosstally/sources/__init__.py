@@ -42,6 +42,10 @@ def source_of(data: Any) -> Source:
         from crosstally.sources.databases.spark import SparkFrame
 
         return SparkFrame(data)
+    if is_instance(data, "ibis", "Table"):
+        from crosstally.sources.databases.ibis import ibis_source
+
+        return ibis_source(data)
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
         return ArrowStream(data)
     raise CrosstallyError(

@@ -50,6 +50,8 @@ def _from_any(values: Any, name: str) -> Column:
         return _from_pandas(values, name)
     if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
         return from_arrow(values, name)
+    if is_instance(values, "ibis", "Expr"):  # two fetches need not give their rows in one order
+        raise CrosstallyError(f"{name} is an Ibis expression. Pass the Ibis table first, and then its columns' names.")
     if is_frame(values):
         _require_vector(values.shape, name)
         return to_column(values.to_series() if isinstance(values, pl.DataFrame) else values.iloc[:, 0], name)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 import sqlglot.dialects
 
-from crosstally.errors import unknown
+from crosstally.errors import CrosstallyError, unknown
 from crosstally.sqlgen.origin import ColumnType
 
 _EQUALS_NAN = "CAST(:x AS DOUBLE PRECISION) = CAST('NaN' AS DOUBLE PRECISION)"
@@ -53,6 +53,15 @@ _MYSQL_TYPES: _Types = {
     "10": pl.Date,
     "6": pl.Null,
 }
+# The connector's code and the scale: every exact number is code 0.
+_SNOWFLAKE_TYPES: _Types = {
+    "0,0": pl.Int64,
+    "[01],.*": pl.Float64,
+    "2,.*": pl.String,
+    "3,.*": pl.Date,
+    "13,.*": pl.Boolean,
+}
+_UNIONS = ("SELECT * FROM (SELECT ", " UNION ALL SELECT ", ") AS v")
 
 
 @dataclass(frozen=True)
@@ -83,9 +92,12 @@ class Dialect:
     is_text: str | None = None
     text_type: str = "TEXT"
     folds_to_upper: bool = False
+    folds_to_lower: bool = False  # even in quotes
     # A pattern of the codes of the text types that can have their own equality and order.
     collated: str | None = None
     case_loses_collation: bool = False
+    # Labels of two widths of CHAR are shown padded to the wider.
+    widens_chars: bool = False
     range_frames: bool = True
     # Whole doubles collide in Spark's hash table. Grouping by their integers too splits no cell, and saves a third.
     hashes_floats_badly: bool = False
@@ -100,6 +112,8 @@ class Dialect:
     json_value: str | None = None
     full_joins: bool = True
     join_settings: str = ""
+    # A column's code, from the items of its DB-API description.
+    type_code: str = "{1}"
     # A type's code is what CAST takes.
     codes_name_types: bool = False
     # One column can hold both numbers and text.
@@ -115,6 +129,11 @@ class Dialect:
     # What gives a stored constant a column that tells any later one apart from it.
     exact_collation: str | None = None
     integer_casts: tuple[str, ...] = ("BIGINT",)
+    # What comes before, between and after rows of literals, to make a SELECT of them.
+    row_list: tuple[str, str, str] = ("SELECT * FROM (VALUES (", "), (", ")) AS v")
+    # The text that casts to an infinite double.
+    infinity: str | None = "Infinity"
+    holds_zones: bool = True
 
     def column_type(self, code: object) -> ColumnType:
         """Binary stands for any type that the label rules do not know."""
@@ -181,6 +200,7 @@ _DIALECTS = (
         collated=".*",
         case_loses_collation=True,
         mixes_types=True,
+        infinity="9e999",
         transactions=Transactions("BEGIN IMMEDIATE"),
     ),
     _SPARK,
@@ -212,6 +232,9 @@ _DIALECTS = (
         exact_collation="utf8mb4_bin",
         # A column is sized by its value's digits, whatever integer type that is cast to.
         integer_casts=("DECIMAL(19, 0)", "BIGINT"),
+        row_list=_UNIONS,
+        infinity=None,
+        holds_zones=False,
     ),
     Dialect(
         "clickhouse",
@@ -232,6 +255,7 @@ _DIALECTS = (
         is_nan="IS_NAN(:x)",
         is_float="REGEXP_CONTAINS(FORMAT('%T', :x), '^(-?[0-9]+[.e]|CAST|NUMERIC)')",
         types={"float": pl.Float64, **_TYPE_NAMES, "(big)?numeric": pl.Float64},
+        row_list=("SELECT * FROM UNNEST([STRUCT(", "), STRUCT(", ")])"),
     ),
     Dialect(
         "snowflake",
@@ -240,6 +264,12 @@ _DIALECTS = (
         is_text="TYPEOF(TO_VARIANT(:x)) = 'VARCHAR'",
         folds_to_upper=True,
         range_frames=False,
+        types=_SNOWFLAKE_TYPES,
+        type_code="{1},{5}",
+        instants="[67],.*",
+        wall_times="8,.*",
+        json_types="[59],.*",
+        infinity="inf",
     ),
     Dialect(
         "redshift",
@@ -249,6 +279,7 @@ _DIALECTS = (
         types=_POSTGRES_TYPES,
         error_aborts_transaction=True,
         find_table=_IN_PG_CLASS,
+        row_list=_UNIONS,
     ),
     Dialect(
         "trino",
@@ -256,6 +287,8 @@ _DIALECTS = (
         is_nan="IS_NAN(:x)",
         is_float="REGEXP_LIKE(TYPEOF(:x), '^(real|double|decimal)')",
         is_float32="TYPEOF(:x) = 'real'",
+        folds_to_lower=True,
+        widens_chars=True,
         collated="char.*",  # padded with spaces, which equality ignores
         types=_TYPE_NAMES,
         codes_name_types=True,
@@ -263,6 +296,8 @@ _DIALECTS = (
 )
 DIALECTS = {dialect.name: dialect for dialect in _DIALECTS}
 _ALIASES = {"postgresql": "postgres", "mariadb": "mysql", "sqlite3": "sqlite", "mssql": "tsql"}
+_NOT_SQL = ("dax", "prql", "solr", "tableau")
+_WITHOUT_BOOLEANS = ("tsql", "fabric", "teradata")
 
 
 def find_dialect(name: str) -> Dialect:
@@ -270,6 +305,16 @@ def find_dialect(name: str) -> Dialect:
     key = _ALIASES.get(str(name).lower(), str(name).lower())
     if key in DIALECTS:
         return DIALECTS[key]
-    if key not in sqlglot.dialects.DIALECT_MODULE_NAMES:
+    if key not in sqlglot.dialects.DIALECT_MODULE_NAMES or key in _NOT_SQL:
         raise unknown("dialect", name, DIALECTS)
-    return Dialect(key, folds_to_upper=key == "oracle")
+    return Dialect(key, folds_to_upper=key == "oracle", row_list=_UNIONS)
+
+
+def require_results(dialect: Dialect) -> Dialect:
+    """The dialect, if results can be computed and stored in it. A condition must be a value there."""
+    if dialect.name in _WITHOUT_BOOLEANS:
+        raise CrosstallyError(
+            f"crosstally's SQL for a result is not valid in {dialect.name}, which has no boolean values. Pass "
+            "table(name, con) to classification_report, which only counts there, and save its result with pandas."
+        )
+    return dialect

@@ -22,6 +22,17 @@ Node: TypeAlias = Any
 
 # SQLite allows 500 terms in one compound SELECT.
 _UNION_TERMS = 100
+# Operators, from the loosest to the tightest.
+_OPERATORS: Sequence[Sequence[type]] = (
+    [exp.Or],
+    [exp.And],
+    [exp.Not],
+    [exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.NullSafeEQ, exp.Is, exp.In, exp.Between],
+    [exp.Add, exp.Sub],
+    [exp.Mul, exp.Div, exp.Mod],
+    [exp.Neg],
+)
+_BINDING: dict[type, int] = {kind: place for place, kinds in enumerate(_OPERATORS) for kind in kinds}
 
 
 def name(text: str, dialect: Dialect) -> exp.Identifier:
@@ -31,6 +42,8 @@ def name(text: str, dialect: Dialect) -> exp.Identifier:
             text = text[1:-1]
         elif re.fullmatch(r"[a-z_][a-z0-9_$]*", text):
             text = text.upper()
+    elif dialect.folds_to_lower:
+        text = text.lower()
     return exp.Identifier(this=_without_nul(str(text)), quoted=True)
 
 
@@ -181,13 +194,25 @@ class Stages:
 
 
 def text(tree: Node, dialect: Dialect, *, pretty: bool = False) -> str:
+    tree = tree.copy()
+    for operand in [node for node in tree.walk() if _needs_brackets(node)]:
+        operand.replace(paren := exp.Paren())
+        paren.set("this", operand)
     if pretty:
-        tree = tree.copy()
         for paren in list(tree.find_all(exp.Paren)):
             if _is_redundant(paren):
                 paren.replace(paren.this)
     ignore = sqlglot.ErrorLevel.IGNORE
-    return str(tree.sql(dialect.name, pretty=pretty, max_text_width=110, unsupported_level=ignore))
+    return str(tree.sql(dialect.name, copy=False, pretty=pretty, max_text_width=110, unsupported_level=ignore))
+
+
+def _needs_brackets(node: Node) -> bool:
+    """SQLGlot prints a tree as it stands, and which operands its operators wrap depends on its version."""
+    inner, outer = _BINDING.get(type(node)), _BINDING.get(type(node.parent))
+    if inner is None or outer is None:
+        return False
+    chains = isinstance(node, exp.Connector) or (node.arg_key == "this" and not isinstance(node, exp.Predicate))
+    return inner < outer or (inner == outer and not chains)
 
 
 def _is_redundant(paren: Node) -> bool:

@@ -37,9 +37,17 @@ def _constant(value: Any, dialect: Dialect) -> Node:
             raise CrosstallyError(f"A constant must be finite, not {value!r}. Use None for no value.")
         return literal(float(value))
     if value is None or isinstance(value, str | uuid.UUID):
-        text = cast(literal(value and str(value)), dialect.text_type)
-        return exp.Collate(this=text, expression=exp.var(dialect.exact_collation)) if dialect.exact_collation else text
-    return reduce(cast, dialect.integer_casts if type(value) is int else (), literal(value))
+        return wide_text(literal(value and str(value)), dialect)
+    return wide_integer(literal(value), dialect) if type(value) is int else literal(value)
+
+
+def wide_text(node: Node, dialect: Dialect, *, is_long: bool = False) -> Node:
+    text = cast(node, "TEXT" if is_long else dialect.text_type)
+    return exp.Collate(this=text, expression=exp.var(dialect.exact_collation)) if dialect.exact_collation else text
+
+
+def wide_integer(node: Node, dialect: Dialect) -> Node:
+    return reduce(cast, dialect.integer_casts, node)
 
 
 def same_keys(target: str, stage: Origin, keys: Sequence[str], dialect: Dialect) -> list[Node]:
@@ -73,7 +81,8 @@ def is_changed(
         gap, size = (
             exp.Abs(this=node) for node in (double(value.copy()) - double(stored.copy()), double(value.copy()))
         )
-        differ = differ_as("DOUBLE").or_(value.neq(stored)) if exactly else gap > size * literal(_TOLERANCE)
+        is_far = differ_as("DOUBLE").and_(gap > size * literal(_TOLERANCE))  # equal infinities are NaN apart
+        differ = differ_as("DOUBLE").or_(value.neq(stored)) if exactly else is_far
     elif not known and dialect.is_text:
         is_text = exp.or_(*(nodes.condition(dialect.is_text, dialect, node) for node in (value, stored)))
         differ = case((is_text, differ_as("TEXT")), otherwise=value.neq(stored))

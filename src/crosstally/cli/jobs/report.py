@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
 
 from crosstally import api
 from crosstally.api import pages
@@ -13,7 +11,7 @@ from crosstally.api.evaluation import Evaluation
 from crosstally.cli import arguments as given
 from crosstally.cli.arguments import Arguments
 from crosstally.cli.output import Output, progress_on_terminal
-from crosstally.errors import CrosstallyError
+from crosstally.cli.storing import Into
 from crosstally.formulas.counts import AVERAGES
 from crosstally.model.figures import Gate, Target
 from crosstally.model.options import Layout
@@ -29,39 +27,19 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
     output = Output.of(arguments, files, digits=2)
     call = given.call(arguments, data, ci=arguments["ci"])
     check_key_names(call.by, layout.columns(bounds=arguments["ci"] is not None, deltas=baseline is not None))
-    store = _store(arguments, data, metrics, averages)
-    if arguments["into"] and not (gates or baseline or arguments["output"] or arguments["format_"]):
-        store()
+    into = Into.of(arguments, data)
+    # Where SQL can compute the report, nothing travels.
+    in_python = call.models or baseline or arguments["ci"] or arguments["engine"] or arguments["ignore_case"]
+    if into and into.alone and into.target is data and not in_python:
+        options = {"by": given.slices(arguments), "metrics": metrics, "averages": averages, **given.keywords(arguments)}
+        api.write_report(*given.columns(arguments), data=data, **into.options, **options)
         return 0
     with progress_on_terminal():
         evaluation = Evaluation.of(call, baseline, gates)
     document, verdict = pages.report(evaluation, layout), evaluation.verdict() if gates else None
-    store()
+    if into:
+        into.store(document.table, call.by, [call.compared[0], *call.compared[1]])
+        if into.alone:
+            return 0
     subtitle = given.subtitle(arguments, *call.compared)
     return output.show(document, subtitle, partial(pages.report_sections, evaluation, document), verdict)
-
-
-def _store(
-    arguments: Arguments, data: Any, metrics: Sequence[str] | None, averages: Sequence[str]
-) -> Callable[[], None]:
-    """What --into does, to be called once nothing else can be refused."""
-    if not arguments["into"]:
-        if arguments["if_exists"] or arguments["constant"] or arguments["key"]:
-            raise CrosstallyError("--if-exists, --constant and --key go with --into TABLE.")
-        return lambda: None
-    options = given.keywords(arguments)
-    if arguments["ci"] or options.keys() & {"engine", "encoding", "ignore_case"}:
-        raise CrosstallyError("--into computes the report in SQL, without --ci, --engine, --encoding or --ignore-case.")
-    return partial(
-        api.write_report,
-        *given.columns(arguments),
-        data=data,
-        into=arguments["into"],
-        constants=given.constants(arguments["constant"]),
-        if_exists=arguments["if_exists"] or "fail",
-        keys=arguments["key"] or None,
-        by=given.slices(arguments),
-        metrics=metrics,
-        averages=averages,
-        **options,
-    )

@@ -13,7 +13,8 @@ from typing import Any
 from urllib.parse import quote
 
 from crosstally.errors import CrosstallyError, MissingFileError, needs_extra
-from crosstally.sources.databases import drivers
+from crosstally.sources.databases import alchemy, drivers
+from crosstally.sources.databases.clickhouse import ClickHouseSession
 from crosstally.sources.databases.dbapi import DbApiSession, DuckDbSession
 from crosstally.sources.databases.session import DUCKDB_TURN, Database, Session, explained
 from crosstally.sources.databases.spark import SparkSession
@@ -56,6 +57,9 @@ class SqlSource(Database):
             return str(self.con.get_backend_name())
         if is_instance(self.con, "sqlalchemy", "Engine", "Connection"):
             return str(self.con.dialect.name)
+        if alchemy.is_session(self.con):
+            with explained("Cannot connect"):
+                return str(self.con.get_bind().dialect.name)
         return drivers.dialect_of(self.con)
 
     def _open(self, con: Any, stack: ExitStack, writing: bool) -> Session:
@@ -66,6 +70,9 @@ class SqlSource(Database):
             con = stack.enter_context(closing(_open_file(local[1], Path(local[2]), writing)))
         elif isinstance(con, str) or is_instance(con, "sqlalchemy", "URL"):
             stack.callback((con := _engine(con)).dispose)
+        elif alchemy.is_session(con):
+            with explained("Cannot connect", _secrets(con.get_bind().engine.url)):
+                con = alchemy.bind_of(con)
         if is_instance(con, "sqlalchemy", "Engine", "Connection"):
             secrets = _secrets(con.engine.url)
             with explained("Cannot connect", secrets):
@@ -76,12 +83,25 @@ class SqlSource(Database):
                 settings = {"alchemy": held.dialect, "begun": begun, "secrets": secrets}
         if "pyspark" in package_of(con):
             return SparkSession(con)
+        if "clickhouse_connect" in package_of(con) and not settings:
+            return ClickHouseSession(con.client if hasattr(con, "cursor") else con)
+        if is_instance(con, "google.cloud.bigquery", "Client"):
+            con = importlib.import_module("google.cloud.bigquery.dbapi").connect(con, prefer_bqstorage_client=False)
         if not hasattr(con, "cursor"):
             raise CrosstallyError(
                 f"A {type(con).__name__} is not a connection. Pass a DuckDB or DB-API connection, a SQLAlchemy "
-                "engine or connection, a Spark session, or a URL."
+                "engine, connection or session, a Spark session, a ClickHouse or BigQuery client, or a URL."
             )
         return (DuckDbSession if dialect.is_duckdb else DbApiSession)(con, dialect, **settings)
+
+
+def compiled(rows: Any, con: Any, where: Any, params: Any) -> Origin:
+    """One of SQLAlchemy's tables, selects or ORM classes, for the driver behind `con`."""
+    bind = _engine(con) if isinstance(con, str) or is_instance(con, "sqlalchemy", "URL") else con
+    if not (alchemy.is_session(bind) or is_instance(bind, "sqlalchemy", "Engine", "Connection")):
+        raise CrosstallyError("SQLAlchemy's objects need its engine, connection or session, or a URL. Pass one as con.")
+    with explained("Cannot compile the query"):
+        return alchemy.compiled(rows, bind.get_bind() if alchemy.is_session(bind) else bind, where, params)
 
 
 def _open_file(kind: str, path: Path, writing: bool) -> Any:

@@ -6,7 +6,7 @@ import decimal
 import re
 import uuid
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -55,7 +55,10 @@ class DbApiSession(Session):
     def description(self, statement: str, origin: Origin) -> list[tuple[str, object]]:
         with self._result(statement, origin) as cursor:
             cursor.fetchall()
-            return [(column[0], column[1]) for column in cursor.description]
+            return [
+                (column[0], self.dialect.type_code.format(*column) if column[1] is not None else None)
+                for column in cursor.description
+            ]
 
     def rows(self, statement: str, columns: Sequence[str], origin: Origin = NO_ORIGIN) -> pl.DataFrame:
         rows: list[Any] = []
@@ -65,9 +68,7 @@ class DbApiSession(Session):
                 limits.check_cells(len(rows))
             codes = [str(column[1]) for column in cursor.description] if rows else []
         values = map(_decoded, zip(*rows, strict=True), codes) if rows else [()] * len(columns)
-        return pl.DataFrame(
-            {name: to_column(column, "A column").plain() for name, column in zip(columns, values, strict=True)}
-        )
+        return python_frame(values, columns)
 
     def in_transaction(self) -> bool | None:
         return self._begun or self._driver_in_transaction()
@@ -172,6 +173,10 @@ class DuckDbSession(DbApiSession):
 def _decoded(values: Sequence[Any], code: str) -> Sequence[Any]:
     decode = next((decode for pattern, decode in _UNDECODED.items() if re.search(pattern, code)), None)
     return [None if value is None else decode(value) for value in values] if decode else values
+
+
+def python_frame(columns: Iterable[Sequence[Any]], names: Sequence[str]) -> pl.DataFrame:
+    return pl.DataFrame({name: to_column(c, "A column").plain() for name, c in zip(names, columns, strict=True)})
 
 
 def arrow_frame(table: Any, names: Sequence[str]) -> pl.DataFrame:

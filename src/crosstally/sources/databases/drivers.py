@@ -82,11 +82,12 @@ def bound(connection: Any, statement: str, origin: Origin) -> tuple[Any, ...]:
     """The arguments of `execute`, such that the driver takes no text of ours for a marker."""
     packages = package_of(connection)
     if not origin.params or not origin.sql:
-        return (origin.splice(statement),)
+        text = origin.splice(statement)
+        return (text.replace("%", "%%") if "google" in packages else text,)  # BigQuery's halves them even so
     if "mysql" in packages:
         return _for_mysql_connector(statement, origin)
     unquoted = re.sub(r"'[^']*'|\"[^\"]*\"|--.*", "", origin.sql)
-    formats = not packages & _SKIP_QUOTED and re.search(r"%(\(\w+\))?[sbt]", unquoted)
+    formats = not packages & _SKIP_QUOTED and re.search(r"%(\([^)]+\))?[sbt]", unquoted)
     return origin.splice(statement.replace("%", "%%") if formats else statement), origin.params
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC
 from typing import Any
 
 import polars as pl
@@ -29,10 +30,26 @@ class SparkSession(Session):
         self._sql(statement, origin)
 
     def rows(self, statement: str, columns: Sequence[str], origin: Origin = NO_ORIGIN) -> pl.DataFrame:
-        return arrow_frame(self._sql(statement, origin).toArrow(), columns)
+        return arrow_frame(to_arrow(self._sql(statement, origin)), columns)
 
     def description(self, statement: str, origin: Origin) -> list[tuple[str, object]]:
         return [(name, kind) for name, kind in self._sql(statement, origin).dtypes]
+
+
+def to_arrow(frame: Any) -> Any:
+    if hasattr(frame, "toArrow"):
+        return frame.toArrow()
+    # Spark 3.5, whose rows give an instant as a naive time on this machine's clock.
+    import pyarrow as pa
+    from pyspark.sql.pandas.types import to_arrow_type
+
+    rows, columns = frame.collect(), []
+    for place, field in enumerate(frame.schema):
+        values = [row[place] for row in rows]
+        if field.dataType.typeName() == "timestamp":
+            values = [value and value.astimezone(UTC) for value in values]
+        columns.append(pa.array(values, to_arrow_type(field.dataType)))
+    return pa.table(columns, frame.columns)
 
 
 class SparkFrame(Database):

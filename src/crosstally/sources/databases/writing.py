@@ -12,8 +12,8 @@ import polars as pl
 from sqlglot import exp
 
 from crosstally.errors import CrosstallyError, DatabaseError, NoRowsError, listing
-from crosstally.formulas.counts import find_metric
 from crosstally.sources.databases.dbapi import DbApiSession
+from crosstally.sources.databases.results import figures_among, is_metric
 from crosstally.sources.databases.session import NO_ORIGIN, Session
 from crosstally.sqlgen import nodes, storing
 from crosstally.sqlgen.dialects import Transactions
@@ -34,9 +34,10 @@ class Write:
     if_exists: str
     keys: Sequence[str]  # what "replace_groups" matches rows on
     keys_confirmed: bool  # the caller named them
-    figures: Collection[str]  # the columns that the target may lack, and that are then added
     origin: Origin = NO_ORIGIN  # the caller's SQL inside `select`
-    reads: Collection[str] = ()  # the columns that `select` scores
+    source: Origin | None = None  # the rows that were scored, if they are in this database
+    reads: Collection[str] = ()  # the columns that were scored
+    unsure_keys: Sequence[str] = ()  # columns that tell a group's rows apart, unless they are keys too
 
     def run(self) -> None:
         session, rules = self.session, self.session.dialect.transactions
@@ -76,8 +77,8 @@ class Write:
                 self.session.execute(f"ALTER TABLE {self._table(self.into)} ADD COLUMN {self._sql(column)}")
             for delete in deletes:
                 self.session.execute(self._sql(delete))
-            if deletes and self.reads and any(name not in ours and not _is_figure(name) for name in target):
-                self._require_source_intact()
+            if deletes and self.source and target.keys() - ours.keys() - figures_among(target):
+                self._require_source_intact(self.source)
             self._insert(self.into, staged)
 
     def _in_one_statement(self) -> None:
@@ -90,19 +91,19 @@ class Write:
         self._absent(target, addable=False)
         dialect = self.session.dialect
         ours = dict(self.session.columns(self.origin, exp.select("*").from_(result)))
-        changes = {}
+        changes, figures = {}, figures_among(ours)
         for name in self._names:
             value, kind, kept = self._column(name), ours[name], target[name]
             if kind.code == kept.code:
                 continue
             if dialect.codes_name_types:
                 stored = exp.Cast(this=value.copy(), to=exp.DataType.build(kept.code, dialect=dialect.name))
-                changes[name] = storing.is_changed(value, stored, kind, kept, dialect, exactly=not _is_figure(name))
+                changes[name] = storing.is_changed(value, stored, kind, kept, dialect, exactly=name not in figures)
             elif kind.dtype != kept.dtype or kind.dtype not in (pl.Int64, pl.String):  # an overflow of these fails
                 raise self._other_type([name])
         rows, *changed = self._counts([exp.true(), *changes.values()], exp.Select().from_(result), self.origin)
         if not rows:
-            raise _no_rows()
+            raise no_rows()
         if any(changed):
             raise self._other_type([name for name, count in zip(changes, changed, strict=True) if count])
         self._insert(self.into, self.select, self.origin)
@@ -113,7 +114,8 @@ class Write:
             return None
         # Table names cannot tell: the source may be a view of the target, or a query that reads it.
         has_scored = target.keys() >= set(self.reads) and not set(self.reads) <= set(self._names)
-        is_queried = re.search(rf"(?<!\w){re.escape(self.into[-1])}(?!\w)", self.origin.query or "", re.IGNORECASE)
+        query = (self.source and self.source.query) or ""
+        is_queried = re.search(rf"(?<!\w){re.escape(self.into[-1])}(?!\w)", query, re.IGNORECASE)
         if has_scored or (is_queried and self._lacking(target)):
             raise self._refusal("looks like the predictions themselves. Write to another table.")
         if self.if_exists == "fail":
@@ -121,8 +123,8 @@ class Write:
         return target
 
     def _lacking(self, target: Columns) -> list[str]:
-        figures = {nodes.name(name, self.session.dialect).name for name in self.figures}
-        return [name for name in self._names if name not in target and name not in figures]
+        """The columns that the target must have and does not. A metric can be added."""
+        return [n for n in self._names if n not in target and (n in self.keys or not _is_addable(n))]
 
     def _absent(self, target: Columns, *, addable: bool) -> list[str]:
         """The figures to add to the target, once it is known to be a table of results."""
@@ -132,18 +134,25 @@ class Write:
         if absent and not addable:
             raise self._refusal(f"has no column {listing(absent)}, and no transaction here can add one. Add it first.")
         # A table of predictions can have columns called label and support.
-        if not any(_is_figure(name) for name in target if name.lower() != "support") and (
-            held := self._foreign(target)
-        ):
-            raise self._refusal(f"has values in {listing(held)} and no metric, so it is no report. Write to another.")
+        if not {name.lower() for name in figures_among(target)} - {"support"}:
+            is_bare = absent and not figures_among(target)  # a list of the keys, say
+            if held := self._filled(list(target)) if is_bare else self._foreign(target):
+                raise self._refusal(
+                    f"has values in {listing(held)} and no metric, so it is no report. Write to another."
+                )
         return absent
 
     def _foreign(self, target: Columns, where: Node = None) -> list[str]:
         """The columns that are not ours, and in which some row has a value."""
-        others = [name for name in target if name not in self._names and not _is_figure(name)]
-        filled = [nodes.not_null(exp.column(name, quoted=True)) for name in others]
-        counts = self._counts(filled, exp.Select().from_(nodes.table(self.into, self.session.dialect)).where(where))
-        return [name for name, count in zip(others, counts, strict=True) if count]
+        ours = {*self._names, *figures_among(target)}
+        return self._filled([name for name in target if name not in ours], where)
+
+    def _filled(self, names: Sequence[str], where: Node = None) -> list[str]:
+        counts = self._counts([nodes.not_null(exp.column(name, quoted=True)) for name in names], self._stored(where))
+        return [name for name, count in zip(names, counts, strict=True) if count]
+
+    def _stored(self, where: Node) -> Node:
+        return exp.Select().from_(nodes.table(self.into, self.session.dialect)).where(where)
 
     def _try_on(self, rules: Transactions, stage: Origin, ours: Columns, target: Columns) -> None:
         """Databases round and cut values to fit without a word. So store each in its target's type, and compare."""
@@ -164,7 +173,7 @@ class Write:
                     ours[name],
                     target[name],
                     dialect,
-                    exactly=not _is_figure(name),
+                    exactly=name not in figures_among(ours),
                 )
                 for n, name in enumerate(names)
             ]
@@ -188,17 +197,27 @@ class Write:
                         f"has values in {listing(held)}, which this run does not write, in rows that it would delete. "
                         "Write that too, in by or constants, or confirm the match with keys= (--key)."
                     )
+            if self.unsure_keys:
+                rewritten = storing.same_keys(self.into[-1], stage, [*self.keys, *self.unsure_keys], dialect)
+                if self._matching(matches) > self._matching(rewritten):
+                    raise self._refusal(
+                        f"has rows in these groups with another {listing(self.unsure_keys)}, which this run does not "
+                        "write again. Name the columns to match on in keys= (--key)."
+                    )
         return [exp.Delete(this=nodes.table(self.into, dialect)).where(match) for match in matches]
 
-    def _require_source_intact(self) -> None:
+    def _matching(self, matches: Sequence[Node]) -> int:
+        return sum(self._counts([exp.true()], self._stored(match))[0] for match in matches)
+
+    def _require_source_intact(self, source: Origin) -> None:
         """The last guard, for predictions whose columns pass for a report's."""
-        first = self._rows(self.origin, nodes.literal(1).as_("one")).limit(1)
-        if self.session.rows(self._sql(first), ["one"], self.origin).is_empty():
+        first = self._rows(source, nodes.literal(1).as_("one")).limit(1)
+        if self.session.rows(self._sql(first), ["one"], source).is_empty():
             raise self._refusal("holds the predictions themselves. Roll back any transaction, and write to another.")
 
     def _require_rows(self, select: Node, origin: Origin = NO_ORIGIN) -> None:
         if self._counts([exp.true()], exp.Select().from_(select.subquery("r")), origin) == [0]:
-            raise _no_rows()
+            raise no_rows()
 
     def _counts(self, conditions: Sequence[Node], rows: Node, origin: Origin = NO_ORIGIN) -> list[int]:
         """How many of the rows meet each condition."""
@@ -251,17 +270,15 @@ class Write:
         )
 
 
-def _is_figure(column: str) -> bool:
-    with suppress(CrosstallyError):
-        return bool(find_metric(re.sub("_(low|high|delta)$", "", column.lower())))
-    return False
+def _is_addable(column: str) -> bool:
+    return is_metric(column) and column.lower() != "support"
 
 
 def _is_text_for_number(ours: pl.DataType | None, target: pl.DataType | None) -> bool:
     return ours is not None and target is not None and dtypes.is_text(ours) and dtypes.is_number(target)
 
 
-def _no_rows() -> NoRowsError:
+def no_rows() -> NoRowsError:
     return NoRowsError("The result has no rows, so nothing was written. Check the source, and any filter on it.")
 
 
