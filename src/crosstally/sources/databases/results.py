@@ -11,11 +11,11 @@ import polars as pl
 
 from crosstally.errors import CrosstallyError, listing
 from crosstally.formulas.counts import find_metric
+from crosstally.formulas.scores import SCORE_METRICS
 from crosstally.sources.columns import to_column
 from crosstally.sources.databases.session import DUCKDB_TURN
 from crosstally.sources.foreign import is_instance
 
-_SCORES = ("roc_auc", "average_precision", "log_loss", "brier", "calibration_error")
 # Names such as `a` and `count` could be anyone's, so they are figures only beside the columns that mark their table.
 _FIGURES_BESIDE = {
     ("metric", "delta"): ("a", "b", "delta", "p_value"),
@@ -35,7 +35,7 @@ ROW_NAMES = ("scope", "label", "actual", "predicted", "metric", "gate", "thresho
 def is_metric(column: str) -> bool:
     name = re.sub("_(low|high|delta|bound)$", "", column.lower())
     with suppress(CrosstallyError):
-        return name in _SCORES or bool(find_metric(name))
+        return name in SCORE_METRICS or bool(find_metric(name))
     return False
 
 
