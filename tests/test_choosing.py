@@ -280,6 +280,7 @@ def test_repeated_keys(held):
 @pytest.mark.parametrize("key", ["dense", "sparse", "text", "two", "position"])
 def test_every_way_to_pair_rows(key, memory, tmp_path, monkeypatch):
     monkeypatch.setattr(pairing, "MEMORY_ROWS", memory)
+    addressed = spied(monkeypatch, pairing, "_by_address")
     spills, id = spied(monkeypatch, pairing.Side, "spill"), pl.col("uid")
     columns = {
         "dense": [id - 9],
@@ -297,6 +298,13 @@ def test_every_way_to_pair_rows(key, memory, tmp_path, monkeypatch):
         expected, "y", "yhat"
     )
     assert bool(spills) == (memory == 50)
+    assert (True in addressed) == (key in ("dense", "position")) or memory == 50
+    for repeated in (truth.head(1), truth.tail(1)) if on else ():  # with no partner, and with one
+        monkeypatch.setattr(pairing, "_SAMPLE", 2)
+        for side, sources in {"truth": [repeated, None], "predictions": [None, repeated]}.items():
+            pair = [predictions if extra is None else pl.concat([truth, extra]) for extra in sources]
+            with pytest.raises(ct.CrosstallyError, match=f"in the {side}, for (at least )?1 key"):
+                ct.tally(ct.join(*pair, on), "y", "yhat")
 
 
 def test_two_tables_are_joined_where_they_lie(opened):

@@ -6,6 +6,8 @@ import datetime
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 import polars as pl
@@ -99,7 +101,7 @@ def _ranges(column: Column, key: Ranges, name: str) -> Column:
     if not values.dtype.is_integer():
         values = (values if values.dtype.is_float() else dtypes.cast(values, pl.Float64())).fill_nan(None)
         edges = column.in_own_precision(edges, values).tolist()
-    reached = pl.sum_horizontal(((pl.first() >= edge).cast(pl.UInt8) for edge in edges), ignore_nulls=False)
+    reached = reduce(add, ((pl.first() >= edge).cast(pl.UInt8) for edge in edges))
     return Column(values.to_frame().lazy().select(reached).collect(engine="streaming").to_series(), key.names)
 
 

@@ -16,11 +16,12 @@ from crosstally.labels import spelling
 from crosstally.model.cells import concat
 from crosstally.model.column import Batch, Column
 from crosstally.util import dtypes
-from crosstally.util.codes import Array, take
+from crosstally.util.codes import NATIVE_INTEGERS, Array, take
 
 # A side with more rows than this is split by key into parts, which are joined one after another.
 MEMORY_ROWS = 1 << 25
 _PARTS = 64
+_SAMPLE = 100_000
 _POSITION = "position"
 
 
@@ -117,17 +118,21 @@ def _joined(
     """The predictions beside their truth, and then the truth that has none."""
     (truth, predictions), roles = frames, sides[0].keys or [_POSITION]
     keys = pl.DataFrame([_key_of_both(sides, frames, *pair) for pair in zip(roles, on or roles, strict=True)])
-    codes, size = _key_codes(keys)
-    of_truth, of_predictions = codes[: truth.height], codes[truth.height :]
-    partner, is_predicted = np.full(size, truth.height, np.uint32), np.zeros(size, np.bool_)
-    partner[of_truth], is_predicted[of_predictions] = np.arange(truth.height, dtype=np.uint32), True
-    repeats_truth = np.count_nonzero(partner != truth.height) < truth.height
-    if repeats_truth or (not many and np.count_nonzero(is_predicted) < predictions.height):
-        name, own = (sides[0].name, of_truth) if repeats_truth else (sides[1].name, of_predictions)
-        raise repeated_keys(on, name, bound + plural(int((np.bincount(own) > 1).sum()), "key"))
-    places, alone = partner.take(of_predictions), (~is_predicted.take(of_truth)).nonzero()[0]
+    of_truth, of_predictions = keys.head(truth.height), keys.slice(truth.height)
+    places = _by_address(keys, truth.height)
+    places = _by_hash(of_truth, of_predictions) if places is None else places
+    if places is None:
+        raise repeated_keys(on, sides[0].name, bound + plural(_repeats(of_truth), "key"))
+    is_paired = np.zeros(truth.height + 1, np.bool_)
+    is_paired[places] = True
+    alone, unpaired = (~is_paired[:-1]).nonzero()[0], (places == truth.height).nonzero()[0]
+    # A repeated key shows in the pairs, or among the few rows that are left over.
+    if _repeats(of_truth[alone]):
+        raise repeated_keys(on, sides[0].name, bound + plural(_repeats(of_truth), "key"))
+    if not many and (len(places) - len(unpaired) > truth.height - len(alone) or _repeats(of_predictions[unpaired])):
+        raise repeated_keys(on, sides[1].name, bound + plural(_repeats(of_predictions), "key"))
     beside = {column.name: take(column, places) for column in truth.drop(roles)}
-    yield beside | predictions.to_dict() | keys.slice(truth.height).to_dict()
+    yield beside | predictions.to_dict() | of_predictions.to_dict()
     if len(alone):
         yield predictions.clear(len(alone)).to_dict() | truth[alone].to_dict() | keys[alone].to_dict()
 
@@ -141,16 +146,33 @@ def _key_of_both(sides: Sequence[Side], frames: Sequence[pl.DataFrame], role: st
     return pl.concat(dtypes.unify(keys, [f"In the truth {name!r}", "in the predictions it"]))
 
 
-def _key_codes(keys: pl.DataFrame) -> tuple[Array, int]:
-    """A number for each key, and a bound on them. A null key equals no other."""
-    first = keys.to_series()
-    if keys.width == 1 and first.dtype.is_integer() and len(first) and not first.has_nulls():
-        low, high = int(first.min()), int(first.max())  # type: ignore[arg-type]
-        if high - low < 4 * len(first):  # row ids need no hashing: 5x on 10M rows
-            return (first - low if low >= 0 else first.cast(pl.Int64) - low).cast(pl.Int64).to_numpy(), high - low + 1
-    row, has_null = pl.col("row"), pl.any_horizontal(pl.col(keys.columns).is_null())
-    code = pl.when(has_null).then(row).otherwise(row.first().over(keys.columns))
-    return keys.lazy().with_row_index("row").select(code).collect().to_series().to_numpy(), keys.height
+def _by_address(keys: pl.DataFrame, truths: int) -> Array | None:
+    """Row ids need no hashing: 2.3x on 10M rows. None for other keys, and if one repeats in the truth."""
+    ids = keys.to_series()
+    if keys.width > 1 or type(ids.dtype) not in NATIVE_INTEGERS or ids.is_empty() or ids.has_nulls():
+        return None
+    values = ids.to_numpy().astype(np.int64, copy=False)
+    if (span := int(values.max()) - (low := int(values.min()))) > 4 * len(values):
+        return None
+    partner = np.full(span + 1, truths, np.uint32)
+    partner[values[:truths] - low] = np.arange(truths, dtype=np.uint32)
+    return partner.take(values[truths:] - low) if np.count_nonzero(partner != truths) == truths else None
+
+
+def _by_hash(truth: pl.DataFrame, predictions: pl.DataFrame) -> Array | None:
+    """Each prediction's row of the truth, or the row after the last. None if a key is seen to repeat there."""
+    if _repeats(truth.gather_every(truth.height // _SAMPLE + 1)):  # many repeats would make the join itself huge
+        return None
+    rows = predictions.lazy().with_row_index("own").join(truth.lazy().with_row_index("row"), truth.columns)
+    pairs = rows.select("own", "row").collect(engine="streaming")
+    places = np.full(predictions.height, truth.height, np.uint32)
+    places[pairs["own"].to_numpy()] = pairs["row"].to_numpy()
+    return places if np.count_nonzero(places != truth.height) == pairs.height else None
+
+
+def _repeats(keys: pl.DataFrame) -> int:
+    """How many keys stand on several rows. A null key equals no other."""
+    return keys.drop_nulls().group_by(keys.columns).len("n").filter(pl.col("n") > 1).height
 
 
 def repeated_keys(on: Sequence[str], side: str, number: str) -> CrosstallyError:
