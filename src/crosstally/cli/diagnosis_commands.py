@@ -26,3 +26,24 @@ def explain(**arguments: Any) -> int:
       crosstally explain last.tally.parquet this.tally.parquet --metric macro.f1
     """
     return _run("explain", arguments)
+
+
+@command.command()
+@flags.together(click.argument("source"), click.argument("y_true", required=False), click.argument("y_pred", nargs=-1))
+@click.option("--over", multiple=True, metavar="COLUMN", help="Slice by this; repeatable. [default: all usable]")
+@_metric
+@click.option("--depth", type=click.IntRange(1, 2), default=2, show_default=True, help="Columns in one slice.")
+@click.option("--min-rows", type=click.IntRange(1), default=30, show_default=True, help="The smallest slice.")
+@click.option("-n", type=click.IntRange(1), default=10, show_default=True, help="The most slices to list.")
+@click.option("--where", metavar="SQL", help="Count only the rows that meet this.")
+@click.option("--pos-label", metavar="LABEL", help="The class that a score belongs to. [default: 1 or true]")
+@flags.together(_labels, flags.deciding, flags.missing, flags.output, flags.reading)
+def slices(**arguments: Any) -> int:
+    """The slices in which the model is worse than elsewhere, by more than chance. --where takes their text.
+
+    \b
+    Examples:
+      crosstally slices predictions.parquet y yhat
+      crosstally slices predictions.csv y yhat --over device --over age --metric 'class[fraud].recall'
+    """
+    return _run("slices", arguments)

@@ -88,7 +88,7 @@ class _Pile:
 
 
 def _decoded(cells: pl.DataFrame, batch: Batch) -> pl.DataFrame:
-    coded = [role for role, column in batch.items() if column.dictionary is not None]
+    coded = [role for role, column in batch.items() if column.dictionary is not None and role in cells]
     return with_columns(cells, [batch[role].decode(cells[role]) for role in coded]) if coded else cells
 
 

@@ -91,6 +91,9 @@ class _Intervals:
         """On Kish's effective number of rows, which without weights is the number of rows."""
         successes, trials = metric.formula(plain_counts(self.slots, self.terms))
         _, squares = metric.formula(plain_counts(self.slots, self.model.squares))
-        n, share, z = quotient(trials * trials, squares, 0.0)[0], quotient(successes, trials, 0.0)[0], self.z
-        centre, reach = n * share + z * z / 2, z * np.sqrt(np.maximum(n * share * (1 - share), 0) + z * z / 4)
-        return np.stack([(centre + side * reach) / (n + z * z) for side in (-1, 1)])
+        return wilson(quotient(successes, trials, 0.0)[0], quotient(trials * trials, squares, 0.0)[0], self.z)
+
+
+def wilson(share: Array, n: Array, z: float) -> Array:
+    centre, reach = n * share + z * z / 2, z * np.sqrt(np.maximum(n * share * (1 - share), 0) + z * z / 4)
+    return np.stack([(centre + side * reach) / (n + z * z) for side in (-1, 1)])

@@ -26,6 +26,10 @@ class Source(ABC):
         """What is to read a caller's request, and the request as it must then be put."""
         return self, request
 
+    def columns(self, request: Request) -> dict[Any, bool]:
+        """Each column's name, and whether it holds single values."""
+        raise CrosstallyError("The columns of this source cannot be listed. Name them with over (--over).")
+
     @abstractmethod
     def part_sets(self, request: Request) -> PartSets:
         """The requested columns alone, in at least one batch. Only a join asks a database for its rows."""

@@ -21,6 +21,14 @@ def is_name(column: object) -> bool:
     return isinstance(column, str | int)
 
 
+def _holds_values(vector: Any) -> bool:
+    try:
+        to_column(getattr(vector, "iloc", vector)[:1000], "")
+    except CrosstallyError:
+        return False
+    return True
+
+
 class Arrays(LocalSource):
     """Vectors that pair by position. Subclasses find some of them in a frame."""
 
@@ -54,6 +62,9 @@ class NamedColumns(Arrays):
     def __init__(self, table: Any, names: Iterable[Any]) -> None:
         self._table, self._names = table, list(names)
 
+    def columns(self, request: Request) -> dict[Any, bool]:
+        return {name: _holds_values(self.lookup(name)) for name in self._names}
+
     def lookup(self, column: Any) -> Any:
         if isinstance(column, pl.Expr):
             raise CrosstallyError("A Polars expression needs a Polars frame. Pass a column name or an array.")
@@ -68,6 +79,9 @@ class PolarsFrame(Arrays):
 
     def __init__(self, frame: pl.DataFrame) -> None:
         self._frame = frame
+
+    def columns(self, request: Request) -> dict[Any, bool]:
+        return {name: not dtype.is_nested() for name, dtype in self._frame.schema.items()}
 
     def lookup(self, column: Any) -> Any:
         if isinstance(column, pl.Expr):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import polars as pl
 
 from crosstally.engines import polars
@@ -19,6 +21,9 @@ class PolarsLazy(LocalSource):
 
     def __init__(self, frame: pl.LazyFrame) -> None:
         self._frame = frame
+
+    def columns(self, request: Request) -> dict[Any, bool]:
+        return {name: not dtype.is_nested() for name, dtype in self._frame.collect_schema().items()}
 
     def part_sets(self, request: Request) -> PartSets:
         return [([_batch(frame, request)] for frame in stream(self._selected(request)))]

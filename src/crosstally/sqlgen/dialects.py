@@ -135,6 +135,10 @@ class Dialect:
     infinity: str | None = "Infinity"
     holds_zones: bool = True
 
+    def is_plain(self, kind: ColumnType) -> bool:
+        """Whether a column holds text, numbers or times, as far as the driver says."""
+        return kind.dtype != pl.Binary or bool(re.fullmatch(f"{self.instants}|{self.wall_times}", kind.code.lower()))
+
     def column_type(self, code: object) -> ColumnType:
         """Binary stands for any type that the label rules do not know."""
         if code is None or not self.types:

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -142,6 +143,10 @@ class Database(Source):
     def scanning(self, request: Request) -> Iterator[tuple[Session, Scan]]:
         with self.session() as session, explained(f"Cannot read {self.origin}", session.secrets), session.reading():
             yield session, session.scan(self.origin, request)
+
+    def columns(self, request: Request) -> dict[Any, bool]:
+        with self.scanning(request) as (session, scan):
+            return {name: scan.dialect.is_plain(kind) for name, kind in session.columns(self.origin)}
 
     def count(self, request: Request) -> Cells:
         with self.scanning(request) as (session, scan):

@@ -6,6 +6,7 @@ import importlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -32,6 +33,14 @@ class Files(LocalSource):
         for file in self._files:
             formats.setdefault(_format(file), []).append(file)
         return [_parts(kind, files, request) for kind, files in formats.items()]
+
+    def columns(self, request: Request) -> dict[Any, bool]:
+        """Those of the first file and its folders."""
+        from crosstally.sources.files import listing
+
+        first = self._files[0]
+        with (file := OpenFile(first, request)).reading():
+            return dict.fromkeys(first.folder_values(), True) | listing.columns(_format(first), file)
 
 
 def _format(file: File) -> str:

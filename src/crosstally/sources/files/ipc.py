@@ -14,17 +14,17 @@ from crosstally.sources.streams import arrow_batches
 _FILE_MAGIC = b"ARROW1"
 
 
+def opened(file: OpenFile, fields: list[int]) -> Any:
+    options = pa.ipc.IpcReadOptions(included_fields=fields)
+    if file.handle.read_at(len(_FILE_MAGIC), 0) != _FILE_MAGIC:
+        return pa.ipc.open_stream(file.stream(), options=options)
+    return pa.ipc.open_file(file.handle, options=options)
+
+
 def read(file: OpenFile) -> Iterator[Part]:
-    is_stream = file.handle.read_at(len(_FILE_MAGIC), 0) != _FILE_MAGIC
-
-    def opened(fields: list[int]) -> Any:
-        options = pa.ipc.IpcReadOptions(included_fields=fields)
-        if is_stream:
-            return pa.ipc.open_stream(file.stream(), options=options)
-        return pa.ipc.open_file(file.handle, options=options)
-
-    names = opened([]).schema.names
+    names = opened(file, []).schema.names
     columns = file.stored_columns(names)
-    reader = opened(sorted({names.index(name) for name in columns.values()}))
+    reader = opened(file, sorted({names.index(name) for name in columns.values()}))
+    is_stream = isinstance(reader, pa.RecordBatchReader)
     pieces = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
     return ([batch] for batch in arrow_batches(pieces, reader.schema, columns))

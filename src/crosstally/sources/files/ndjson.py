@@ -24,7 +24,7 @@ LARGE_BYTES = 1 << 26
 def read(file: OpenFile) -> Iterator[Part]:
     """Values are read as text and typed on the cells: a type guessed from the first lines would turn a later
     0.5 into 0. Those lines only say which columns hold JSON strings, which stay text."""
-    schema = _schema(file)
+    schema = schema_of(file)
     columns = file.stored_columns(list(schema))
     for name in columns.values():
         if schema[name].is_nested():
@@ -58,7 +58,7 @@ def _blocks(file: OpenFile) -> Iterator[bytes]:
             yield block
 
 
-def _schema(file: OpenFile) -> Mapping[str, pl.DataType]:
+def schema_of(file: OpenFile) -> Mapping[str, pl.DataType]:
     """The columns of the first lines, and of as many more as it takes to find a value in each one requested."""
     head = b"".join(itertools.islice((line for line in _lines(file) if line.strip()), _HEAD_LINES))
     schema: dict[str, pl.DataType] = {}

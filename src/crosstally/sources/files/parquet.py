@@ -31,7 +31,7 @@ _PLAIN_TYPE = re.compile(r"(large_)?string(_view)?|u?int\d+|bool|float|double")
 
 
 def read(file: OpenFile) -> Iterator[Part]:
-    footer, schema = _footer(file)
+    footer, schema = footer_of(file)
     if schema is not None:
         columns = file.stored_columns(schema.names)
         if _suits_arrow(footer.metadata, [schema.field(name) for name in columns.values()]) or _has_odd_zone(schema):
@@ -42,7 +42,7 @@ def read(file: OpenFile) -> Iterator[Part]:
         yield from ([scan.batch(frame)] for frame in stream(scan.plan))
 
 
-def _footer(file: OpenFile) -> tuple[Any, Any]:
+def footer_of(file: OpenFile) -> tuple[Any, Any]:
     """A reader with the file's metadata, and its schema, unless it has 128-bit integers, which Arrow lacks."""
     reader, schema = pq.ParquetReader(), None
     with suppress(pa.ArrowNotImplementedError):
@@ -84,7 +84,7 @@ def read_in_runs(files: Sequence[File], request: Request, read_one: Callable[[Fi
     while start < len(files):
         first = OpenFile(files[start], request)
         with first.reading():
-            footer, schema = _footer(first)
+            footer, schema = footer_of(first)
         length = max(1, min(_MOST_FILES, BATCH_ROWS // max(footer.metadata.num_rows, 1)))
         run, start = files[start : start + length], start + length
         if len(run) == 1:
