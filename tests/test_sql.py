@@ -233,6 +233,10 @@ def test_the_plan_has_one_scan(opened, name, scan):
 @pytest.mark.parametrize("options", ["everything", "order"])
 def test_every_dialect_parses_and_quotes(dialect, options):
     hostile = "a\"b`c]'; --\\"
+    if dialect in ("clickhouse", "bigquery") and "\\\\" not in exp.to_identifier("\\").sql(dialect):
+        with pytest.raises(ct.CrosstallyError, match="version of SQLGlot"):
+            ct.report_sql("t", hostile, "yhat", dialect=dialect)
+        hostile = "a\"b]'; --"
     sql = ct.report_sql((hostile,), hostile, "yhat", dialect=dialect, **OPTIONS[options])
     (statement,) = sqlglot.parse(sql, read=dialect)
     assert [table.name for table in statement.find_all(sqlglot.exp.Table) if table.name[:3] != "ct_"] == [hostile]
@@ -284,4 +288,14 @@ def test_a_relation_stays_lazy_and_joins():
     con.execute("DELETE FROM p")
     with pytest.raises(duckdb.Error, match="no rows"):
         report.fetchall()
-    assert con.execute("SHOW TABLES").fetchall() == [("p",)]
+    if duckdb.__version__ >= "2":  # before that, a lazy result needs a temporary view
+        assert con.execute("SHOW TABLES").fetchall() == [("p",)]
+
+
+def test_relations_on_one_connection_stay_apart():
+    con = duckdb.connect()
+    sources = [con.sql(f"SELECT 1 AS y, {p} AS p") for p in (0, 1)]
+    assert [ct.accuracy_score(source, "y", "p") for source in sources] == [0, 1]
+    assert con.execute("SHOW TABLES").fetchall() == []
+    lazy = [ct.confusion_counts(source, "y", "p") for source in sources]
+    assert [counts.fetchall() for counts in lazy] == [[(1, 0, 1)], [(1, 1, 1)]]

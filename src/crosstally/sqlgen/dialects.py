@@ -93,6 +93,8 @@ class Dialect:
     text_type: str = "TEXT"
     folds_to_upper: bool = False
     folds_to_lower: bool = False  # even in quotes
+    # A pattern of the characters that need a backslash in a quoted name.
+    escaped_in_names: str | None = None
     # A pattern of the codes of the text types that can have their own equality and order.
     collated: str | None = None
     case_loses_collation: bool = False
@@ -242,6 +244,7 @@ _DIALECTS = (
     ),
     Dialect(
         "clickhouse",
+        escaped_in_names=r"\\",
         instants="(nullable\\()?datetime.*",
         join_settings=" SETTINGS join_use_nulls = 1",  # or a row with no partner gets zeros
         fail="toInt8(coalesce(:x, '0')) = 0",
@@ -255,6 +258,7 @@ _DIALECTS = (
     ),
     Dialect(
         "bigquery",
+        escaped_in_names=r"[\\`\n]",
         fail="ERROR(:x)",
         is_nan="IS_NAN(:x)",
         is_float="REGEXP_CONTAINS(FORMAT('%T', :x), '^(-?[0-9]+[.e]|CAST|NUMERIC)')",

@@ -44,7 +44,11 @@ def name(text: str, dialect: Dialect) -> exp.Identifier:
             text = text.upper()
     elif dialect.folds_to_lower:
         text = text.lower()
-    return exp.Identifier(this=_without_nul(str(text)), quoted=True)
+    quoted = exp.Identifier(this=_without_nul(str(text)), quoted=True)
+    special = re.findall(dialect.escaped_in_names, text) if dialect.escaped_in_names else []
+    if special and quoted.sql(dialect.name).count("\\") < text.count("\\") + len(special):
+        raise CrosstallyError(f"This version of SQLGlot cannot quote {text!r} for {dialect.name}. Upgrade it to 30.41.")
+    return quoted
 
 
 def table(parts: Sequence[str], dialect: Dialect) -> exp.Table:
