@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import polars as pl
 
-from crosstally.errors import CrosstallyError
+from crosstally.errors import CrosstallyError, listing
 from crosstally.sources.base import Source
+from crosstally.sources.datasets import ArrowDataset, HuggingFaceDataset
 from crosstally.sources.files import Files
 from crosstally.sources.foreign import is_instance, package_of
 from crosstally.sources.frames import Arrays, NamedColumns, PolarsFrame
+from crosstally.sources.lakes import Delta, Iceberg
 from crosstally.sources.lazy import PolarsLazy
 from crosstally.sources.streams import ArrowStream
+
+_STREAMED: dict[tuple[str, str], Callable[[Any], Source]] = {
+    ("pyarrow.dataset", "Dataset"): ArrowDataset,
+    ("datasets", "Dataset"): HuggingFaceDataset,
+    ("deltalake", "DeltaTable"): Delta,
+    ("pyiceberg.table", "Table"): Iceberg,
+}
 
 
 def source_of(data: Any) -> Source:
@@ -30,10 +39,20 @@ def source_of(data: Any) -> Source:
         return NamedColumns(data, data.columns)
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
         return NamedColumns(data, data.column_names)
+    if is_instance(data, "datasets", "DatasetDict"):
+        raise CrosstallyError(f"A DatasetDict holds splits. Pass one of them: {listing(data)}.")
     if isinstance(data, Mapping):
         return NamedColumns(data, data)
     if is_paths(data):
         return Files(as_paths(data))
+    for (module, kind), source in _STREAMED.items():
+        if is_instance(data, module, kind):
+            return source(data)
+    if "dask" in package_of(data):
+        raise CrosstallyError(
+            "Count a Dask table a partition at a time, and pass the total to any metric: "
+            "sum(tally(part.compute(), 'y', 'yhat') for part in table.partitions)."
+        )
     if is_instance(data, "duckdb", "DuckDBPyRelation"):
         from crosstally.sources.databases.relation import Relation
 
@@ -50,7 +69,8 @@ def source_of(data: Any) -> Source:
         return ArrowStream(data)
     raise CrosstallyError(
         f"Columns were named, but {type(data).__name__} is not a table. Pass two arrays, or a frame, a path "
-        "or table(name, con) and then the column names."
+        "or table(name, con) and then the column names. For rows that come as a series of frames, pass "
+        "sum(tally(frame, 'y', 'yhat') for frame in frames)."
     )
 
 

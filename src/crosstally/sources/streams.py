@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import queue
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
+from crosstally.errors import CrosstallyError, unknown
 from crosstally.model.column import BATCH_ROWS, Column, PartSets
 from crosstally.model.request import Request
-from crosstally.sources.base import LocalSource, position
+from crosstally.sources.base import LocalSource, field_path
 from crosstally.sources.columns import from_arrow
 
 T = TypeVar("T")
+
+_SECONDS_TO_STOP = 1
 
 
 def at_least_one(items: Iterable[T], empty: Callable[[], T]) -> Iterator[T]:
@@ -26,8 +31,42 @@ def at_least_one(items: Iterable[T], empty: Callable[[], T]) -> Iterator[T]:
 
 def stream(plan: pl.LazyFrame, rows: int = BATCH_ROWS) -> Iterator[pl.DataFrame]:
     """A plan's rows in batches, of which there is at least one."""
-    frames = plan.collect_batches(chunk_size=rows, maintain_order=True, engine="streaming")
-    yield from at_least_one(frames, lambda: pl.DataFrame(schema=plan.collect_schema()))
+    yield from at_least_one(_frames(plan, rows), lambda: pl.DataFrame(schema=plan.collect_schema()))
+
+
+def _frames(plan: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
+    """Polars' own `collect_batches` takes a panic, as on a damaged file, for the end of the rows."""
+    handed: queue.SimpleQueue[pl.DataFrame | BaseException | None] = queue.SimpleQueue()
+    room, abandoned = threading.Semaphore(), threading.Event()
+
+    def hand_over(frame: pl.DataFrame) -> bool:
+        if not abandoned.is_set():
+            room.acquire()
+            handed.put(frame)
+        return abandoned.is_set()
+
+    def run() -> None:
+        try:
+            plan.sink_batches(hand_over, chunk_size=rows, maintain_order=True, engine="streaming")
+            handed.put(None)
+        except BaseException as error:
+            handed.put(error)
+
+    (thread := threading.Thread(target=run, daemon=True)).start()
+    try:
+        while (item := handed.get()) is not None:
+            if isinstance(item, BaseException):
+                raise item
+            room.release()
+            yield item
+    except GeneratorExit:
+        abandoned.set()
+        room.release()
+        thread.join(_SECONDS_TO_STOP)  # a query that is still running when Python ends may crash it
+        raise
+    finally:
+        abandoned.set()
+        room.release()
 
 
 class ArrowStream(LocalSource):
@@ -40,29 +79,59 @@ class ArrowStream(LocalSource):
         import pyarrow as pa
 
         reader = pa.RecordBatchReader.from_stream(self._stream)
-        names = reader.schema.names
-        columns = {role: names[position(name, names)] for role, name in request.column_names("a stream").items()}
-        return [([batch] for batch in arrow_batches(reader, reader.schema, columns, keep_order=True))]
+        fields = arrow_fields(request.column_names("a stream"), reader.schema)
+        return [([batch] for batch in arrow_batches(reader, reader.schema, fields, keep_order=True))]
+
+
+class ArrowField(NamedTuple):
+    name: str  # as the caller wrote it
+    path: tuple[str, ...]  # a column, and the fields within it
+
+
+def arrow_fields(names: Mapping[str, str], schema: Any, where: str = "the table") -> dict[str, ArrowField]:
+    """Where each role's column, or field of a struct, lies."""
+    import pyarrow as pa
+
+    fields, columns = {}, schema.names
+    for role, name in names.items():
+        place, path = field_path(name, columns, where)
+        kind = schema.field(place).type
+        for step in path:
+            if not pa.types.is_struct(kind):
+                raise CrosstallyError(f"There is no column {name!r} in {where}, and {kind} has no field {step!r}.")
+            if kind.get_field_index(step) < 0:
+                raise unknown("field", step, [field.name for field in kind], f"{name!r} of {where}")
+            kind = kind.field(step).type
+        fields[role] = ArrowField(name, (columns[place], *path))
+    return fields
 
 
 def arrow_batches(
-    pieces: Iterable[Any], schema: Any, names: Mapping[str, str], *, keep_order: bool = False
+    pieces: Iterable[Any], schema: Any, fields: Mapping[str, ArrowField], *, keep_order: bool = False
 ) -> Iterator[dict[str, Column]]:
-    """Arrow record batches of any size as at least one batch that is worth counting. `names` go by role."""
+    """Arrow record batches of any size as at least one batch that is worth counting. `fields` go by role."""
     import pyarrow as pa
 
     pieces = at_least_one(pieces, lambda: pa.RecordBatch.from_pylist([], schema))
-    for table in gathered((by_role(piece, names) for piece in pieces), BATCH_ROWS):
-        yield arrow_columns(table, names, keep_order=keep_order)
+    for table in gathered((by_role(piece, fields) for piece in pieces), BATCH_ROWS):
+        yield arrow_columns(table, fields, keep_order=keep_order)
 
 
-def by_role(piece: Any, names: Mapping[str, str]) -> Any:
-    return piece.select(list(names.values())).rename_columns(list(names))
+def by_role(piece: Any, fields: Mapping[str, ArrowField]) -> Any:
+    columns = []
+    for field in fields.values():
+        column = piece.column(field.path[0])
+        for step in field.path[1:]:  # unlike `field`, `flatten` keeps the struct's own nulls
+            column = column.flatten()[column.type.get_field_index(step)]
+        columns.append(column)
+    return piece.from_arrays(columns, list(fields))
 
 
-def arrow_columns(table: Any, names: Mapping[str, str], *, keep_order: bool = False) -> dict[str, Column]:
-    columns = zip(table.column_names, table.columns, strict=True)
-    return {role: from_arrow(column, repr(names.get(role)), keep_order=keep_order) for role, column in columns}
+def arrow_columns(table: Any, fields: Mapping[str, ArrowField], *, keep_order: bool = False) -> dict[str, Column]:
+    return {
+        role: from_arrow(column, repr(fields[role].name if role in fields else role), keep_order=keep_order)
+        for role, column in zip(table.column_names, table.columns, strict=True)
+    }
 
 
 def gathered(pieces: Iterable[Any], rows: int) -> Iterator[Any]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -13,24 +15,61 @@ import polars as pl
 
 from crosstally.errors import CrosstallyError
 from crosstally.model.column import Part, PartSets
+from crosstally.model.options import Options
 from crosstally.model.request import Request
-from crosstally.sources.base import LocalSource
-from crosstally.sources.files.open_file import OpenFile, explaining_faults, folder_column
-from crosstally.sources.files.paths import FORMATS, File, PathLike, find_files
+from crosstally.sources.base import LocalSource, Source
+from crosstally.sources.files.open_file import OpenFile, decompressed, explaining_faults, folder_column
+from crosstally.sources.files.paths import FORMATS, File, PathLike, find_files, find_table
+from crosstally.sources.pruning import kept_by_keys
 from crosstally.util.parallel import workers
+from crosstally.util.remote import is_remote
 
 # For standard input, and for the parts that warehouses write with no extension.
-_BY_START = {b"PAR1": "parquet", b"ARROW1": "ipc", b"\xff\xff\xff\xff": "ipc", b'{"': "ndjson"}
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_BY_START = {
+    "parquet": rb"PAR1",
+    "ipc": rb"ARROW1|\xff\xff\xff\xff",
+    "ndjson": rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"',
+    "excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+}
+_UNREAD = {"compressed with xz": rb"\xfd7zXZ", "in Avro": rb"Obj\x01", "in ORC": rb"ORC[\x00-\x08\x11]"}
+_FORMATS_THAT_READ = {"encoding": ("delimited", "ndjson"), "header": ("delimited", "excel"), "sheet": ("excel",)}
 
 
 class Files(LocalSource):
-    def __init__(self, sources: Iterable[PathLike]) -> None:
-        self._files = find_files(sources)
+    def __init__(self, sources: Sequence[PathLike]) -> None:
+        self._sources = sources
+        self._files: list[File] = []
+        self._table: LocalSource | None = None
+
+    def _find(self, options: Options) -> None:
+        """Once, so that every pass reads the same files. Only a request has the credentials to list them."""
+        if self._files or self._table:
+            return
+        if root := find_table(self._sources, options.storage_options):
+            from crosstally.sources.lakes import table_at  # which imports this package
+
+            self._table = table_at(root)
+        else:
+            self._files = find_files(self._sources, options.storage_options)
+
+    def prepared(self, request: Request) -> tuple[Source, Request]:
+        self._find(request.options)
+        for option, kinds in _FORMATS_THAT_READ.items():
+            is_given = getattr(request.options, option) != getattr(Options, option)
+            if is_given and not any(_format(file) in kinds for file in self._files):
+                raise CrosstallyError(
+                    f"{option} would do nothing here: it is not for files of this format. Leave it out."
+                )
+        if request.options.storage_options is not None and not any(map(is_remote, self._sources)):
+            raise CrosstallyError("storage_options would do nothing here: the files are local. Leave it out.")
+        return self._table.prepared(request) if self._table else super().prepared(request)
 
     def part_sets(self, request: Request) -> PartSets:
+        self._find(request.options)
+        if self._table:
+            return self._table.part_sets(request)
         formats: dict[str, list[File]] = {}
-        for file in self._files:
+        for file in _in_kept_partitions(self._files, request):
             formats.setdefault(_format(file), []).append(file)
         return [_parts(kind, files, request) for kind, files in formats.items()]
 
@@ -38,22 +77,46 @@ class Files(LocalSource):
         """Those of the first file and its folders."""
         from crosstally.sources.files import listing
 
+        self._find(request.options)
+        if self._table:
+            return self._table.columns(request)
         first = self._files[0]
         with (file := OpenFile(first, request)).reading():
             return dict.fromkeys(first.folder_values(), True) | listing.columns(_format(first), file)
 
 
+def _in_kept_partitions(files: list[File], request: Request) -> list[File]:
+    """The files whose folders leave room for a row that the filter keeps, or else one, to show the columns."""
+    if request.filter is None or len(files) == 1:
+        return files
+    folders = [file.folder_values() for file in files]
+    names = [name for name in request.filter.columns if all(name in values for values in folders)]
+    places = pl.Series(np.arange(len(files), dtype=np.uint32))
+    keys = {name: folder_column([values[name] for values in folders], places) for name in names}
+    if not keys or (mask := kept_by_keys(request.filter, keys)) is None or mask.all():
+        return files
+    kept = [files[place] for place in mask.arg_true()] or files[:1]
+    return kept if _agrees_with_folders(kept[0], names, request) else files
+
+
+def _agrees_with_folders(file: File, names: list[str], request: Request) -> bool:
+    """A file's own column comes before a folder of its name. Some writers keep both, and then the two agree."""
+    columns = {"actual": request.columns["actual"]} | {f"by{place}": name for place, name in enumerate(names)}
+    parts = _parts(_format(file), [file], replace(request, columns=columns, filter=None))
+    batch, values = next(chain.from_iterable(parts)), file.folder_values()
+    stored = (batch[f"by{place}"].plain().cast(pl.String, strict=False) for place in range(len(names)))
+    return all(column.eq_missing(values[name]).all() for column, name in zip(stored, names, strict=True))
+
+
 def _format(file: File) -> str:
-    path = file.path
-    if kind := FORMATS.get((path.with_suffix("") if path.suffix.lower() in (".gz", ".zst") else path).suffix.lower()):
+    stem, _, suffix = file.path.name.lower().rpartition(".")
+    if stem and (kind := FORMATS.get("." + (stem.rpartition(".")[2] if suffix in ("gz", "zst", "bz2") else suffix))):
         return kind
     with explaining_faults(file), file.open() as handle:
-        start = handle.read(8)
-    if start.startswith(_WORKBOOK_STARTS):
-        raise CrosstallyError(
-            f"{str(path)!r} is a spreadsheet workbook or a zip archive. Save the sheet as CSV, or unzip it."
-        )
-    return next((kind for magic, kind in _BY_START.items() if start.startswith(magic)), "delimited")
+        start = decompressed(handle, handle.size()).read(64)
+    for form in (form for form, magic in _UNREAD.items() if re.match(magic, start)):
+        raise CrosstallyError(f"{file.name!r} is {form}, which is not read. Write it again as Parquet or CSV.")
+    return next((kind for kind, magic in _BY_START.items() if re.match(magic, start)), "delimited")
 
 
 def _parts(kind: str, files: list[File], request: Request) -> Iterable[Part]:
@@ -61,7 +124,7 @@ def _parts(kind: str, files: list[File], request: Request) -> Iterable[Part]:
     read_one = partial(_file_parts, reader.read, request)
     if len(files) < 4 * workers():
         return chain.from_iterable(map(read_one, files))
-    if kind == "parquet":
+    if kind == "parquet" and not any(file.store for file in files):
         return chain(reader.read_in_runs(files, request, read_one))
     # There are enough to give each worker whole files, opening included.
     return (chain.from_iterable(read_one(file)) for file in files)

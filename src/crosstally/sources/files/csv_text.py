@@ -6,16 +6,13 @@ That reader would also let a stray quote swallow rows.
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import itertools
 import re
 from collections.abc import Generator, Iterable, Iterator
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from crosstally.errors import CrosstallyError, plural
 from crosstally.sources.files.header import Header
@@ -24,16 +21,6 @@ from crosstally.sources.files.open_file import OpenFile
 BLOCK_BYTES = 1 << 22
 _SMALLEST_BLOCK = 1 << 18
 _QUOTE = b'"'
-
-
-def utf8_stream(file: OpenFile) -> Any:
-    encoding = file.request.options.encoding
-    try:
-        codec = codecs.lookup(encoding).name
-        " ".encode(codec)  # some codecs, such as hex, are not for text
-    except LookupError:
-        raise CrosstallyError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252, latin-1 or utf-16.") from None
-    return file.stream() if codec == "utf-8" else pa.transcoding_input_stream(file.stream(), codec, "utf-8")
 
 
 def blocks(file: OpenFile, header: Header) -> Iterator[bytes | memoryview]:
@@ -50,7 +37,7 @@ def _regular_blocks(file: OpenFile, header: Header) -> Generator[memoryview, Non
     """Returns how many bytes it gave, unless that was all of them."""
     # A small file still makes a block for each of a few workers.
     size = min(max(file.version.size // 4 + 1, _SMALLEST_BLOCK), BLOCK_BYTES)
-    with utf8_stream(file) as stream:
+    with file.text() as stream:
         stream.read(header.size)
         done, rest = 0, b""
         while True:
@@ -95,19 +82,17 @@ def strict_blocks(file: OpenFile, header: Header) -> Iterator[bytes]:
             size += len(text)
             yield text
 
-    with utf8_stream(file) as stream:
+    with file.text() as stream:
         lines = io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline="")
-        reader = csv.reader(holding(lines), delimiter=header.separator)
+        is_spaced = header.separator == " "
+        reader = csv.reader(holding(lines), delimiter=header.separator, skipinitialspace=is_spaced)
         try:
             for row in reader:
                 if (span := header.lines + reader.line_num + 1 - line) > 1:
                     _require_closed(held[-span:], header.separator)
-                if len(row) != len(header.fields) and "".join(row).strip():
-                    raise CrosstallyError(
-                        f"Line {line} of {file.quoted_name} has {plural(len(row), 'field')}, but the header has "
-                        f"{len(header.fields)}. Correct or remove the line, and put quotes around any field "
-                        f"that holds {header.separator!r}."
-                    )
+                fields = len(row) - (is_spaced and held[-1].rstrip("\r\n").endswith(" "))
+                if fields != len(header.fields) and "".join(row).strip():
+                    raise _wrong_length(file, header, line, fields)
                 line += span
                 if size >= BLOCK_BYTES:
                     yield "".join(held).encode(errors="surrogateescape")
@@ -118,6 +103,17 @@ def strict_blocks(file: OpenFile, header: Header) -> Iterator[bytes]:
                 'field of megabytes. Close it, and write a quote inside a field as "".'
             ) from None
     yield "".join(held).encode(errors="surrogateescape")
+
+
+def _wrong_length(file: OpenFile, header: Header, line: int, fields: int) -> CrosstallyError:
+    model = "the header" if header.lines else "the first row"
+    may_name_rows = line == header.lines + 1 and fields == len(header.fields) + 1
+    return CrosstallyError(
+        f"Line {line} of {file.quoted_name} has {plural(fields, 'field')}, but {model} has {len(header.fields)}. "
+        f"Correct or remove the line, and put quotes around any field that holds {header.separator!r}."
+        + " If R wrote row names in the first column, write it again with row.names=FALSE."
+        * may_name_rows
+    )
 
 
 def _require_closed(lines: list[str], separator: str) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import collections
 import functools
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,43 +16,41 @@ import pyarrow.csv
 
 from crosstally.errors import CrosstallyError
 from crosstally.model.column import FEW_ROWS, Batch, Column, Part, TextFormat
-from crosstally.sources.files.csv_text import blocks, strict_blocks, utf8_stream
-from crosstally.sources.files.header import HEAD_BYTES, Header, encoding_error, find_header
+from crosstally.sources.files.csv_text import blocks, strict_blocks
+from crosstally.sources.files.header import HEAD_BYTES, Header, find_header
 from crosstally.sources.files.open_file import OpenFile
 from crosstally.sources.streams import at_least_one
 
 _ASCII = pl.Series(list(map(chr, range(128))))
 _EMPTY_FIELDS = [" " * spaces for spaces in range(4)]
+_SPARE_SPACES = re.compile(rb'("[^"]*")|(?<![^\r\n]) +| +(?=[ \r\n]|\Z)')
 
 
 def read(file: OpenFile) -> Iterator[Part]:
-    with _decoding(file):
-        header = find_header(utf8_stream(file).read(HEAD_BYTES), file)
-        # The worker that takes a part parses it.
-        yield from (_batch(block, header, file) for block in at_least_one(blocks(file, header), lambda: b""))
-
-
-@contextmanager
-def _decoding(file: OpenFile) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeError:
-        raise encoding_error(file) from None
+    header = find_header(file.text().read(HEAD_BYTES), file)
+    # The worker that takes a part parses it.
+    return (_batch(block, header, file) for block in at_least_one(blocks(file, header), lambda: b""))
 
 
 def _batch(block: bytes | memoryview, header: Header, file: OpenFile) -> Iterator[Batch]:
     try:
-        table = _without_blank_rows(block, header)
+        table = _without_blank_rows(_single_spaced(bytes(block)) if header.separator == " " else block, header)
     except pa.ArrowInvalid as error:
         if "UTF8" in str(error):
-            raise encoding_error(file) from None
-        with _decoding(file):
-            collections.deque(strict_blocks(file, header), maxlen=0)  # it knows the line
+            raise file.encoding_error() from None
+        collections.deque(strict_blocks(file, header), maxlen=0)  # it knows the line
         raise
     spelling, numbers = TextFormat(decimal_comma=header.separator == ";"), file.request.numbers
     batch = {role: _column(table[str(place)], spelling, role not in numbers) for role, place in header.places.items()}
-    _refuse_second_header(batch, header, file)
+    if header.lines:
+        _refuse_second_header(batch, header, file)
     yield batch
+
+
+def _single_spaced(block: bytes) -> bytes:
+    """A run of spaces is one separator, as in aligned columns."""
+    is_padded = any(padding in b"\n" + block + b"\n" for padding in (b"  ", b"\n ", b"\r ", b" \n", b" \r"))
+    return _SPARE_SPACES.sub(rb"\1", block) if is_padded else block
 
 
 def _without_blank_rows(block: bytes | memoryview, header: Header) -> Any:

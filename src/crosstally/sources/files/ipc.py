@@ -22,9 +22,9 @@ def opened(file: OpenFile, fields: list[int]) -> Any:
 
 
 def read(file: OpenFile) -> Iterator[Part]:
-    names = opened(file, []).schema.names
-    columns = file.stored_columns(names)
-    reader = opened(file, sorted({names.index(name) for name in columns.values()}))
+    schema = opened(file, []).schema
+    fields = file.stored_fields(schema)
+    reader = opened(file, sorted({schema.names.index(field.path[0]) for field in fields.values()}))
     is_stream = isinstance(reader, pa.RecordBatchReader)
     pieces = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
-    return ([batch] for batch in arrow_batches(pieces, reader.schema, columns))
+    return ([batch] for batch in arrow_batches(pieces, reader.schema, fields))

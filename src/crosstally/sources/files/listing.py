@@ -6,15 +6,18 @@ import pyarrow as pa
 
 from crosstally.errors import CrosstallyError
 from crosstally.sources.files import ipc, ndjson, parquet
-from crosstally.sources.files.csv_text import utf8_stream
 from crosstally.sources.files.header import HEAD_BYTES, find_header
 from crosstally.sources.files.open_file import OpenFile
 
 
 def columns(kind: str, file: OpenFile) -> dict[str, bool]:
     """Each column's name, and whether it holds single values."""
-    if kind == "delimited":
-        fields = find_header(utf8_stream(file).read(HEAD_BYTES), file).fields
+    if kind == "excel":
+        from crosstally.sources.files import excel
+
+        excel.convert(file)
+    if kind in ("delimited", "excel"):
+        fields = find_header(file.text().read(HEAD_BYTES), file).fields
         return {field.strip(): True for field in fields if field.strip()}
     if kind == "ndjson":
         return {name: not dtype.is_nested() for name, dtype in ndjson.schema_of(file).items()}

@@ -16,6 +16,7 @@ from crosstally.errors import CrosstallyError
 from crosstally.model import tallyfile
 from crosstally.model.column import BATCH_ROWS, Column, Part
 from crosstally.model.request import Request
+from crosstally.sources.base import position
 from crosstally.sources.columns import to_column
 from crosstally.sources.files import row_groups
 from crosstally.sources.files.open_file import OpenFile, folder_column
@@ -28,15 +29,20 @@ MOST_ROWS = 2 * BATCH_ROWS
 _MOST_FILES = 512
 _FILE = "\0file"
 _PLAIN_TYPE = re.compile(r"(large_)?string(_view)?|u?int\d+|bool|float|double")
+_PLAIN_OR_TIME = re.compile(rf"{_PLAIN_TYPE.pattern}|date32.*|timestamp\[[mu]s.*")
 
 
 def read(file: OpenFile) -> Iterator[Part]:
     footer, schema = footer_of(file)
     if schema is not None:
-        columns = file.stored_columns(schema.names)
-        if _suits_arrow(footer.metadata, [schema.field(name) for name in columns.values()]) or _has_odd_zone(schema):
-            yield from row_groups.read(file, footer, columns)
+        fields, groups = file.stored_fields(schema), row_groups.wanted(file, footer)
+        columns = [schema.field(field.path[0]) for field in fields.values()]
+        can_skip = len(groups) < footer.num_row_groups and all(_PLAIN_OR_TIME.fullmatch(_type_name(c)) for c in columns)
+        if can_skip or _needs_arrow(file, schema) or _suits_arrow(footer.metadata, columns):
+            yield from row_groups.read(file, footer, fields, groups)
             return
+    if file.version.store:
+        raise CrosstallyError(f"{file.quoted_name} has a type that is read only from local files. Download it first.")
     with file.reading(by_path=True):  # given a handle, Polars would load or map the whole file
         scan = _PolarsScan(file, [file.version])
         yield from ([scan.batch(frame)] for frame in stream(scan.plan))
@@ -73,8 +79,11 @@ def _type_name(field: Any) -> str:
     return str(field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
 
 
-def _has_odd_zone(schema: Any) -> bool:
-    """Polars cannot open a file with a zone such as +05:30 in any column, at any depth. Whole hours will do."""
+def _needs_arrow(file: OpenFile, schema: Any) -> bool:
+    """Arrow reads remote files, and one leaf of a struct. And Polars cannot open a file with a zone such as +05:30
+    in any column, at any depth, though whole hours will do."""
+    if file.version.store or any(len(field.path) > 1 for field in file.stored_fields(schema).values()):
+        return True
     return any(re.search(r"tz=[+-](?!(0\d|1[0-2]):?00)", str(kind)) for kind in schema.types)
 
 
@@ -89,7 +98,7 @@ def read_in_runs(files: Sequence[File], request: Request, read_one: Callable[[Fi
         run, start = files[start : start + length], start + length
         if len(run) == 1:
             yield from read_one(run[0])
-        elif schema is not None and _has_odd_zone(schema):
+        elif schema is not None and _needs_arrow(first, schema):
             yield from (itertools.chain.from_iterable(read_one(file)) for file in run)
         else:
             yield _read_run(first, run, read_one)
@@ -118,8 +127,9 @@ class _PolarsScan:
         self._files, paths = files, [str(file.path) for file in files]
         scan = pl.scan_parquet(paths, glob=False, hive_partitioning=False, include_file_paths=_FILE)
         schema = scan.collect_schema()
-        self._stored = stored = first.stored_columns(schema.names()[:-1])
-        selected = {role: pl.nth(schema.names().index(name)) for role, name in stored.items()}
+        names = schema.names()[:-1]
+        self._stored = stored = first.stored_columns(names)
+        selected = {role: pl.nth(position(name, names, first.quoted_name)) for role, name in stored.items()}
         # Categories of our own keep the codes dense. A file's stored Enum declares no order.
         self._categories = {
             role: pl.Categories.random() for role, name in stored.items() if dtypes.is_text(schema[name])

@@ -6,12 +6,16 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
 from crosstally.errors import CrosstallyError, MissingFileError
+from crosstally.util.remote import StorageOptions, Store, is_remote, key_of
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -19,8 +23,9 @@ FORMATS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "ipc"),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "ndjson"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "excel"),
 }
-_DATA = (*FORMATS, ".csv", ".tsv", ".tab", ".psv", ".txt", ".gz", ".bz2", ".zst", ".orc", ".avro", ".xlsx", ".tally")
+_DATA = (*FORMATS, ".csv", ".tsv", ".tab", ".psv", ".txt", ".gz", ".bz2", ".zst", ".orc", ".avro", ".tally")
 # Anything else in a folder is read, and fails loudly if it is no table.
 _NOT_DATA = {".crc", ".html", ".ipynb", ".md", ".pdf", ".png", ".py", ".sql", ".yaml", ".yml"}
 _MARKER = re.compile(r"_(success|(common_)?metadata|manifest|schema|(committed|started)_\d+)\.(json|txt)")
@@ -36,7 +41,17 @@ class File(NamedTuple):
     path: Path
     size: int
     modified: int
-    identity: object  # the same under each of the file's names
+    identity: object  # the same under each of the file's names, and a remote one's URL
+    store: Store | None = None
+
+    @classmethod
+    def in_store(cls, store: Store, status: Any) -> File:
+        seconds = (status.mtime_ns or 0) // 10**9  # a listing's times may be finer than a single object's
+        return cls(Path(status.path), status.size, seconds, f"{store.scheme}://{status.path}", store)
+
+    @property
+    def name(self) -> str:
+        return str(self.identity if self.store else self.path)
 
     @classmethod
     def at(cls, path: Path, handle: Any = None) -> File:
@@ -49,9 +64,11 @@ class File(NamedTuple):
         """An Arrow file, which any number of threads can read at any offset."""
         import pyarrow as pa
 
-        return pa.OSFile(str(self.path))
+        return self.store.files.open_input_file(key_of(self.name)) if self.store else pa.OSFile(str(self.path))
 
     def has_changed(self, handle: Any = None) -> bool:
+        if self.store:
+            return not (status := self.store.status(self.name)) or self.in_store(self.store, status) != self
         return self.at(self.path, handle) != self
 
     def folder_values(self) -> dict[str, str | None]:
@@ -60,12 +77,45 @@ class File(NamedTuple):
         return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, _, value in pairs}
 
 
-def expand(sources: Iterable[PathLike]) -> list[Path]:
-    return [file.path for file in find_files(sources)]
+class TableRoot(NamedTuple):
+    kind: str
+    location: str
+    store: Store | None
 
 
-def find_files(sources: Iterable[PathLike]) -> list[File]:
-    paths = [path for source in sources for path in _expand(os.fspath(source))]
+def expand(sources: Sequence[PathLike], options: StorageOptions = None) -> list[Any]:
+    """Local files as paths, and remote ones as URLs. A versioned table stands for itself."""
+    if root := find_table(sources, options):
+        return [root.location if root.store else Path(root.location)]
+    return [file.name if file.store else file.path for file in find_files(sources, options)]
+
+
+def find_table(sources: Sequence[PathLike], options: StorageOptions) -> TableRoot | None:
+    """The Delta or Iceberg table whose root, or metadata file, is the one source."""
+    name = os.fspath(sources[0])
+    is_version = name.endswith(".metadata.json")
+    if len(sources) > 1 or not name or (name.lower().endswith((".parquet", ".csv", ".tally")) and is_remote(name)):
+        return None
+    store = Store(name, options) if is_remote(name) else None
+    location = name.rstrip("/") if store else str(Path(name).expanduser())
+    if glob.has_magic(name) if store else not os.path.exists(location):  # noqa: PTH110
+        return None
+    kind = "Iceberg" if is_version else _table_kind(location, store)
+    return TableRoot(kind, location, store) if kind in ("Delta", "Iceberg") else None
+
+
+def iceberg_versions(root: str, store: Store | None) -> list[File]:
+    if store is None:
+        return [File.at(path) for path in Path(root).glob(_TABLE_LOGS["Iceberg"])]
+    found = store.listing(f"{root}/metadata", recursive=False)
+    return [File.in_store(store, status) for status in found if ".metadata.json" in status.base_name]
+
+
+def find_files(sources: Sequence[PathLike], options: StorageOptions = None) -> list[File]:
+    urls = [os.fspath(source) for source in sources if is_remote(source)]
+    stores = {bucket: Store(url, options) for bucket, url in {tuple(url.split("/")[:3]): url for url in urls}.items()}
+    remote = {file.identity: file for url in urls for file in _objects(url, stores[tuple(url.split("/")[:3])])}
+    paths = [path for source in sources if not is_remote(source) for path in _expand(os.fspath(source))]
     names: dict[object, list[File]] = {}
     for path in paths:
         try:
@@ -74,7 +124,7 @@ def find_files(sources: Iterable[PathLike]) -> list[File]:
             raise CrosstallyError(f"Cannot read {str(path)!r}: {error.strerror}. Check the path.") from None
         names.setdefault(file.identity, []).append(file)
     _refuse_versioned_tables(paths)
-    return [files[0] if len(files) == 1 else _best_name(files) for files in names.values()]
+    return [*(files[0] if len(files) == 1 else _best_name(files) for files in names.values()), *remote.values()]
 
 
 def _best_name(names: list[File]) -> File:
@@ -99,19 +149,70 @@ def _refuse_versioned_tables(paths: list[Path]) -> None:
         parts = set(map(os.path.abspath, set(map(os.path.dirname, parts)))) - above
         above |= parts
     for root in sorted(above):
-        for kind, log in _TABLE_LOGS.items():
-            if os.access(f"{root}/{log.partition('/')[0]}", os.F_OK) and glob.glob(log, root_dir=root):
-                raise CrosstallyError(
-                    f"{root!r} is a versioned table ({kind}), whose files include deleted rows. Pass a frame "
-                    "from a reader that follows its log, such as polars.scan_delta or polars.scan_iceberg."
-                )
+        _refuse_table(root, _table_kind(root, None))
+
+
+def _table_kind(root: str, store: Store | None) -> str | None:
+    def has(log: str) -> bool:
+        if store is None:
+            return os.access(f"{root}/{log.partition('/')[0]}", os.F_OK) and bool(glob.glob(log, root_dir=root))
+        with suppress(CrosstallyError):  # access may end below this folder
+            return bool(
+                iceberg_versions(root, store) if "*" in log else store.listing(f"{root}/{log}", recursive=False)
+            )
+        return False
+
+    return next((kind for kind, log in _TABLE_LOGS.items() if has(log)), None)
+
+
+def _refuse_table(root: str, kind: str | None) -> None:
+    if kind:
+        way_out = (
+            "Score it through Spark or Trino" if kind == "Hudi" else "Pass that path alone, and choose rows with where="
+        )
+        raise CrosstallyError(f"{root!r} is a versioned table ({kind}), whose files include deleted rows. {way_out}.")
+
+
+def _objects(url: str, store: Store) -> list[File]:
+    """The files of a remote name, prefix or pattern, by the rules for local ones."""
+    parts = key_of(url).split("/")
+    fixed = next((place for place, part in enumerate(parts) if place and glob.has_magic(part)), len(parts))
+    folders = [f"{store.scheme}://{'/'.join(parts[:length])}" for length in range(1, len(parts) + 1)]
+    if status := store.status(url):
+        files, above, listed = [File.in_store(store, status)], folders[:-1], []
+    else:
+        above, listed = folders[:fixed], store.listing(folders[fixed - 1])
+        files = [File.in_store(store, s) for s in listed if _is_wanted(s.path.split("/")[fixed:], parts[fixed:])]
+    if rows := [file.name for file in files if file.path.suffix.lower() in _TABLE_PARTS]:
+        logs = r"(.*?)/(?:_delta_log/|\.hoodie/|metadata/[^/]*\.metadata\.json)"
+        below = {f"{store.scheme}://{found[1]}" for status in listed if (found := re.match(logs, status.path))}
+        roots = [*above, *(root for root in below if any(name.startswith(f"{root}/") for name in rows))]
+        with ThreadPoolExecutor(8) as pool:
+            for root, kind in zip(roots, pool.map(lambda root: _table_kind(root, store), roots), strict=True):
+                _refuse_table(root, kind)
+    if not files:
+        raise MissingFileError(f"There is no file of rows at {url!r}. Check the path.")
+    return files
+
+
+def _is_wanted(parts: list[str], pattern: list[str]) -> bool:
+    """Whether a path matches the pattern, or lies in a folder that does."""
+    if not pattern:
+        return not any(map(_is_hidden, parts)) and any(_data([Path(*parts[-1:])])) and "$folder$" not in "".join(parts)
+    if not parts or (_is_hidden(parts[0]) and parts[0] not in pattern):
+        return False
+    if pattern[0] == "**":
+        return _is_wanted(parts, pattern[1:]) or _is_wanted(parts[1:], pattern)
+    if len(parts) == len(pattern) == 1 and ((suffix := Path(pattern[0]).suffix) == "" or glob.has_magic(suffix)):
+        return fnmatchcase(parts[0], pattern[0]) and _is_wanted(parts, [])
+    return fnmatchcase(parts[0], pattern[0]) and _is_wanted(parts[1:], pattern[1:])
 
 
 def _expand(source: str) -> list[Path]:
     if "://" in source:
         raise CrosstallyError(
-            "A source cannot be a URL. For a database, use table(name, url) or --db. For a remote file, "
-            "pass a Polars scan of it."
+            "A source can be a URL only if it starts with s3://, gs:// or az://. For a database, use "
+            "table(name, url) or --db. Download any other file first."
         )
     path = Path(source).expanduser()
     # An existing name wins: a[1].csv is a file, not a pattern.
@@ -153,4 +254,4 @@ def _is_hidden(name: str) -> bool:
     """Spark's markers and drafts start with an underscore, but _2.csv is somebody's rows."""
     if name.startswith("_") and "=" not in name:
         return not name.lower().endswith(_DATA) or bool(_MARKER.fullmatch(name.lower()))
-    return name.startswith(".")
+    return name.startswith((".", "~$"))  # Excel's lock on an open workbook

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 from crosstally.engines import coded
 from crosstally.model.column import BATCH_ROWS, Part
 from crosstally.sources.files.open_file import OpenFile
-from crosstally.sources.streams import arrow_batches, arrow_columns, by_role, gathered
+from crosstally.sources.pruning import arrow_filter
+from crosstally.sources.streams import ArrowField, arrow_batches, arrow_columns, by_role, gathered
 from crosstally.util.codes import Array
 from crosstally.util.parallel import workers
 
@@ -27,45 +28,70 @@ _ROWS_A_CELL = 32
 WRONG_FOOTER = "It does not hold the rows that its footer counts"
 
 
-def read(file: OpenFile, footer: Any, columns: Mapping[str, str]) -> Iterator[Part]:
+def wanted(file: OpenFile, footer: Any) -> Sequence[int]:
+    """The row groups whose statistics leave room for a row that the filter keeps."""
+    where, groups = file.request.filter, range(footer.num_row_groups)
+    if where is None or len(groups) < 2 or (condition := arrow_filter(where, footer.schema_arrow)) is None:
+        return groups
+    import pyarrow.dataset
+
+    fragment = pyarrow.dataset.ParquetFileFormat().make_fragment(file.handle)
+    return [group.id for group in fragment.subset(condition).row_groups]
+
+
+def read(file: OpenFile, footer: Any, fields: Mapping[str, ArrowField], groups: Sequence[int]) -> Iterator[Part]:
     """A part for each run of row groups. `footer` is a reader that has opened the file."""
     metadata = footer.metadata
-    if not metadata.num_rows:
-        yield arrow_batches([], footer.schema_arrow, columns)
+    if not metadata.num_rows or not groups:
+        yield arrow_batches([], footer.schema_arrow, fields)
         return
-    leaves = [leaf for leaf, path in enumerate(footer.column_paths) if path[0] in columns.values()]
-    groups = range(metadata.num_row_groups)
-    rows = min(max(metadata.num_rows // (4 * workers()), _PIECE_ROWS), 2 * BATCH_ROWS)
-    length = max(rows * len(groups) // metadata.num_rows, 1)
-    for start in groups[::length]:
-        yield _batches(_pieces(file, metadata, groups[start : start + length], leaves), columns, file)
+    paths = {field.path for field in fields.values()}
+    # Whether each leaf to read is a whole column or field, and not the elements of a list.
+    leaves = {
+        leaf: tuple(path) in paths
+        for leaf, path in enumerate(footer.column_paths)
+        if any(tuple(path[: len(start)]) == start for start in paths)
+    }
+    group_rows = metadata.num_rows / metadata.num_row_groups
+    shares = workers() * (1 if file.version.store else 4)  # each part of a remote file costs requests
+    rows = min(max(group_rows * len(groups) / shares, _PIECE_ROWS), 2 * BATCH_ROWS)
+    length = max(round(rows / group_rows), 1)
+    for start in range(0, len(groups), length):
+        yield _batches(_pieces(file, metadata, groups[start : start + length], leaves), fields, file)
 
 
-def _pieces(file: OpenFile, metadata: Any, groups: range, leaves: list[int]) -> Iterator[Any]:
+def _pieces(file: OpenFile, metadata: Any, groups: Sequence[int], leaves: Mapping[int, bool]) -> Iterator[Any]:
     # DELTA-encoded pages cannot be read as a dictionary.
     chunks = list(map(metadata.row_group, groups))
-    as_codes = [leaf for leaf in leaves if not any("DELTA" in str(chunk.column(leaf).encodings) for chunk in chunks)]
+    as_codes = [
+        leaf
+        for leaf, is_whole in leaves.items()
+        if is_whole and not any("DELTA" in str(chunk.column(leaf).encodings) for chunk in chunks)
+    ]
+    # Buffering ahead joins a remote file's many small reads into a few requests, but holds what they fetch.
+    ahead = file.version.store is not None and sum(chunk.num_rows for chunk in chunks) <= 4 * BATCH_ROWS
     reader = pq.ParquetReader()
-    reader.open(file.handle, metadata=metadata, read_dictionary=as_codes, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+    reader.open(file.handle, metadata=metadata, read_dictionary=as_codes, buffer_size=_BUFFER_BYTES, pre_buffer=ahead)
     # A piece ends with its row group, so a size that is no multiple of theirs would leave scraps.
     rows = max(chunks[0].num_rows, 1)
     unread = sum(chunk.num_rows for chunk in chunks)
-    for piece in reader.iter_batches(_PIECE_ROWS // rows * rows or _PIECE_ROWS, groups, leaves, use_threads=False):
+    size = _PIECE_ROWS // rows * rows or _PIECE_ROWS
+    for piece in reader.iter_batches(size, groups, list(leaves), use_threads=False):
         unread -= len(piece)
         yield piece
     if unread:
         raise OSError(WRONG_FOOTER)
 
 
-def _batches(pieces: Iterator[Any], columns: Mapping[str, str], file: OpenFile) -> Part:
-    pieces = (by_role(piece, columns) for piece in pieces)
+def _batches(pieces: Iterator[Any], fields: Mapping[str, ArrowField], file: OpenFile) -> Part:
+    pieces = (by_role(piece, fields) for piece in pieces)
     if file.may_count_ahead:
         pieces = map(_counted, pieces)
     for _, alike in itertools.groupby(pieces, lambda piece: piece.num_columns):
         for table in gathered(alike, BATCH_ROWS // 4):
             # Arrow's reader checks neither that a code is in its dictionary nor that text is UTF-8.
             table.validate(full=True)
-            yield arrow_columns(table, columns)
+            yield arrow_columns(table, fields)
 
 
 def _counted(piece: Any) -> Any:
