@@ -285,7 +285,7 @@ def test_every_way_to_pair_rows(key, memory, tmp_path, monkeypatch):
     columns = {
         "dense": [id - 9],
         "sparse": [id * 10**12],
-        "text": ["r" + id.cast(pl.String)],
+        "text": [id.cast(pl.String) + "r"],
         "two": [id // 7, (id % 7).alias("b")],
     }
     rows = people().with_columns(columns.get(key, id))
