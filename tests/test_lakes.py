@@ -41,12 +41,13 @@ def iceberg_table(warehouse, **properties):
     return table
 
 
-def test_delta_by_path_and_as_an_object(deltalake, tmp_path):
+def test_delta_by_path_and_as_an_object(deltalake, tmp_path, run):
     deltalake.write_deltalake(root := tmp_path / "table", ROWS, partition_by="day")
     deltalake.DeltaTable(root).delete("y = 0")
     for source in (root, f"{root}/", deltalake.DeltaTable(root)):
         assert cells(source, by="day") == [("a", 1, 1, 1), ("b", 1, 0, 1)]
     assert cells(deltalake.DeltaTable(root, version=0)) == ALL
+    assert run("matrix", root, "y", "yhat", "--format", "csv").stdout.count("\n") == 3
     for part in root.glob("day=b/*"):
         part.write_text("damaged")
     assert cells(root, where="day = 'a' AND yhat * 1.5 > 0") == [(1, 1, 1)]
@@ -319,6 +320,33 @@ def test_versioned_tables_on_s3(s3, deltalake):
     for source in ("lake", "lake/delta/day=a", "lake/*/*/*.parquet", "ice"):
         with pytest.raises(ct.CrosstallyError, match="include deleted rows"):
             cells(f"{url}/{source}")
+
+
+def test_tallies_and_outputs_on_s3(s3, run):
+    url, options = s3
+    put(s3, {"rows.parquet": parquet(ROWS)})
+    ct.tally([1], [1]).save(f"{url}/days/1.tally", storage_options=options)
+    run("tally", f"{url}/rows.parquet", "y", "yhat", "-o", f"{url}/days/2.tally")
+    run("merge", f"{url}/days/*.tally", "-o", total := f"{url}/total.tally")
+    assert "Skipped" in run("merge", total, f"{url}/days/2.tally", "-o", total).stderr
+    assert ct.Tally.load(total, storage_options=options).rows == 5
+    assert ct.accuracy_score(f"{url}/days", storage_options=options) == 3 / 5
+    run("matrix", total, "-o", f"{url}/matrix.csv")
+    assert ct.accuracy_score(f"{url}/matrix.csv", "actual", "predicted", counts="count") == 3 / 5
+    refused = run("tally", f"{url}/*.parquet", "y", "yhat", "-o", f"{url}/rows.parquet", status=2)
+    assert "one of the inputs" in refused.stderr
+    for name, message in {
+        "rows.parquet": "not a saved tally",
+        "matrix.csv": "not a saved tally",
+        "x": "no file",
+    }.items():
+        with pytest.raises(ct.CrosstallyError, match=message):
+            ct.Tally.load(f"{url}/{name}")
+    with pytest.raises(ct.CrosstallyError, match="Cannot write"):
+        ct.tally([1], [1]).save(f"{url}-absent/a.tally")
+    for source in (ROWS, ct.tally([1], [1])):
+        with pytest.raises(ct.CrosstallyError, match="storage_options would do nothing"):
+            ct.accuracy_score(source, *["y", "yhat"] * (source is ROWS), storage_options=options)
 
 
 def test_no_access_is_one_error_with_no_secret(s3, monkeypatch):

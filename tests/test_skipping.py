@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 import pyarrow.dataset
 import pytest
+from helpers import spied
 
 import crosstally as ct
-from crosstally.sources.files import ndjson, paths, row_groups
+from crosstally.sources.files import ndjson, parquet, paths, row_groups
 
 DAY = datetime.date(2026, 3, 1)
 
@@ -88,6 +89,9 @@ def test_row_groups_are_skipped_by_their_statistics(where, stored, monkeypatch):
     monkeypatch.setattr(row_groups, "_pieces", lambda *args: read.extend(args[2]) or original(*args))
     expected = counted(ordered(), where)
     assert counted(stored / "rows.parquet", where) == expected
+    monkeypatch.setattr(parquet, "counted_while_filtering", lambda file: None)
+    read.clear()
+    assert counted(stored / "rows.parquet", where) == expected
     if any(where is each for each in SKIPPING):
         assert len(read) <= 4
         assert read or not expected
@@ -117,6 +121,13 @@ def test_a_filter_on_a_folder_opens_no_other_partition(layout, where, stored, mo
     assert opened == {"2026-03-02"}
 
 
+def test_polars_filters_one_parquet_file_as_it_scans(stored, monkeypatch):
+    ran = spied(monkeypatch, parquet, "counted_while_filtering")
+    for where in ("n > 30 AND k <> 'k2'", "x > 3"):
+        assert counted(stored / "rows.parquet", where, by="day") == counted(ordered(), where, by="day")
+    assert ran == [True, False]
+
+
 def test_other_partitions_may_be_unreadable(tmp_path):
     for hour in range(40):
         (folder := tmp_path / f"hour={hour}").mkdir()
@@ -133,6 +144,7 @@ def test_a_column_that_contradicts_its_folder_decides(tmp_path):
 
 def test_readers_that_count_ahead_see_filters_and_derived_keys(tmp_path, monkeypatch):
     monkeypatch.setattr(row_groups, "_ROWS_A_CELL", 1)
+    monkeypatch.setattr(parquet, "counted_while_filtering", lambda file: None)
     monkeypatch.setattr(ndjson, "LARGE_BYTES", 0)
     frame = pl.concat([ordered().select("y", "yhat", "k", pl.col("day").cast(pl.String)).drop_nulls()] * 9)
     frame.write_parquet(tmp_path / "rows.parquet")

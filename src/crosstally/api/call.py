@@ -28,6 +28,7 @@ from crosstally.sources.files.paths import expand
 from crosstally.sources.frames import is_name
 from crosstally.sources.lazy import PolarsLazy
 from crosstally.sources.tallied import Tallied
+from crosstally.util.remote import StorageOptions
 
 NO_TABLE = "without by, the result is no table"
 
@@ -48,7 +49,8 @@ class Call:
         """A call on labels."""
         data = keywords.get("data")
         if y_true is None and y_pred is None and is_paths(data):
-            data = loaded_tally(data)
+            data = loaded_tally(data, keywords.get("storage_options"))
+            keywords = {**keywords, "storage_options": None}
         if isinstance(data, Tally):
             return cls._of_tally(data, y_true is None and y_pred is None, by, keywords).checked(scores_positive)
         models = several(y_pred, with_table=data is not None)
@@ -102,7 +104,10 @@ class Call:
         # Wrappers written for scikit-learn spell out its default of 1.
         if not scores_positive and self.options.threshold is None and self.options.pos_label not in (1, "1"):
             self.refuse("pos_label", "it goes with average='binary' or a threshold, and labels=[...] picks classes")
-        if not any(isinstance(source, Files) for source in getattr(self.source, "sides", [self.source])):
+        sides = getattr(self.source, "sides", [self.source])
+        if not any(getattr(source, "is_remote", False) for source in sides):
+            self.refuse("storage_options", "the source is not a URL")
+        if not any(isinstance(source, Files) for source in sides):
             for option in ("encoding", "header", "sheet"):
                 self.refuse(option, "the source is not a file of rows")
         if isinstance(self.source, Tallied):
@@ -168,13 +173,14 @@ class Call:
         return built(self) if (output or source.output) == "polars" else to_pandas(built(self))
 
 
-def loaded_tally(source: Any) -> Tally:
+def loaded_tally(source: Any, storage_options: StorageOptions = None) -> Tally:
     """A tally, or the sum of the saved ones at some paths."""
     if isinstance(source, Tally):
         return source
     if not is_paths(source):
         raise CrosstallyError(f"A {type(source).__name__} is not a tally. Count it with tally(), or name a saved one.")
-    return Tally.merge(map(Tally.load, expand(as_paths(source))))
+    paths = expand(as_paths(source), storage_options)
+    return Tally.merge(Tally.load(path, storage_options=storage_options) for path in paths)
 
 
 def _key_column(cells: Cells, name: Any) -> Column:

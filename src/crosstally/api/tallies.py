@@ -105,13 +105,13 @@ class Tally:
         cells = variants.without_missing_words(self.cells, () if callable(mapping) else list(mapping))
         return Tally(relabelled(cells, mapping, [only] if only else cells.label_roles))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a Parquet file, whole or not at all."""
-        tallyfile.save(self.cells, path)
+    def save(self, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None) -> None:
+        """Write a Parquet file, locally or in cloud storage, whole or not at all."""
+        tallyfile.save(self.cells, path, storage_options)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Tally:
-        return cls(tallyfile.load(path))
+    def load(cls, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None) -> Tally:
+        return cls(tallyfile.load(path, storage_options))
 
     def __repr__(self) -> str:
         sliced = f" by {listing(self.by)}" if self.by else ""

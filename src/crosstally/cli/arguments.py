@@ -23,7 +23,8 @@ from crosstally.errors import CrosstallyError, MissingFileError
 from crosstally.labels import spelling
 from crosstally.model.choosing import Period, Unit
 from crosstally.model.options import LabelText
-from crosstally.sources.files.paths import expand
+from crosstally.sources.files.paths import Location, expand
+from crosstally.util.remote import is_remote
 
 Arguments = Mapping[str, Any]
 
@@ -107,7 +108,7 @@ def in_database(name: str, con: str | None, arguments: Arguments) -> Any:
     return (api.query if _IS_QUERY.match(name) else api.table)(name, con, dialect=arguments["dialect"])
 
 
-def source(arguments: Arguments, stack: ExitStack) -> tuple[Any, list[Path]]:
+def source(arguments: Arguments, stack: ExitStack) -> tuple[Any, list[Location]]:
     """The data, and the files that hold it."""
     data, files = _source(arguments["source"], arguments, stack)
     if arguments["truth"] is None:
@@ -115,32 +116,35 @@ def source(arguments: Arguments, stack: ExitStack) -> tuple[Any, list[Path]]:
             raise CrosstallyError("--on and --many go with --truth SOURCE.")
         return data, files
     # Labels that arrive later are often a file, even where the predictions are in a database.
-    is_file = arguments["truth"] == "-" or Path(arguments["truth"]).exists()
+    is_file = arguments["truth"] == "-" or is_remote(arguments["truth"]) or Path(arguments["truth"]).exists()
     truth, more = _source(
         arguments["truth"], {**arguments, "db": None, "dialect": None, "into": None} if is_file else arguments, stack
     )
     return api.join(truth, data, items(arguments["on"]), many=arguments["many"]), [*files, *more]
 
 
-def _source(name: str, arguments: Arguments, stack: ExitStack) -> tuple[Any, list[Path]]:
+def _source(name: str, arguments: Arguments, stack: ExitStack) -> tuple[Any, list[Location]]:
     url = arguments["db"]
     if arguments.get("into") and _names_files(name):
         data, files = _source(name, {**arguments, "db": None, "dialect": None, "into": None}, stack)
         return data, files + _database_file(url or os.environ.get("CROSSTALLY_DB", ""))
+    paths: list[Location]
     if url is None:
         try:
             paths = [_spooled(sys.stdin and sys.stdin.buffer, stack)] if name == "-" else expand([name])
         except MissingFileError:
             # The variable may be set for other jobs, so a file that exists comes first.
-            if not (url := os.environ.get("CROSSTALLY_DB")) or arguments["y_true"] is None:
+            if not (url := os.environ.get("CROSSTALLY_DB")) or arguments["y_true"] is None or is_remote(name):
                 raise
     if url is not None:
         return in_database(name, url, arguments), _database_file(url)
     for flag in ("dialect", "into"):
         if arguments.get(flag):
             raise CrosstallyError(f"--{flag} needs a database. Pass --db URL.")
-    if name != "-" and len(paths) == 1 and not paths[0].is_file():  # a named pipe, as from <(...)
-        paths = [_spooled(stack.enter_context(paths[0].open("rb")), stack)]
+    if is_remote(name):
+        return name, paths  # one listing is sooner than a request for each file
+    if name != "-" and len(paths) == 1 and not ((path := Path(paths[0])).is_file() or path.is_dir()):
+        paths = [_spooled(stack.enter_context(path.open("rb")), stack)]  # a named pipe, as from <(...)
     return paths, [*paths, Path("/dev/stdin")] if name == "-" else paths  # a file may have been redirected to it
 
 
@@ -154,7 +158,7 @@ def _names_files(name: str) -> bool:
         return "/" in name
 
 
-def _database_file(url: str) -> list[Path]:
+def _database_file(url: str) -> list[Location]:
     local = re.fullmatch(r"(?:sqlite|duckdb)[+\w]*:///(?:file:)?([^?]+).*", url)
     return [Path(local[1])] if local else []
 

@@ -18,8 +18,10 @@ from crosstally.errors import CrosstallyError
 from crosstally.render import data, text
 from crosstally.render.document import Document, Section
 from crosstally.render.grid import harmless
+from crosstally.sources.files.paths import Location, is_same_file
 from crosstally.util import progress
 from crosstally.util.atomic import write_atomically
+from crosstally.util.remote import Store, is_remote
 
 GATE_FAILED = 1
 _BY_SUFFIX = {
@@ -40,9 +42,9 @@ class Output:
     digits: int
 
     @classmethod
-    def of(cls, arguments: Mapping[str, Any], inputs: Sequence[Path], digits: int) -> Output:
+    def of(cls, arguments: Mapping[str, Any], inputs: Sequence[Location], digits: int) -> Output:
         """Checked before any row is read."""
-        inputs, chosen = [*inputs, *map(Path, filter(None, [arguments.get("baseline")]))], arguments["format_"]
+        inputs, chosen = [*inputs, *filter(None, [arguments.get("baseline")])], arguments["format_"]
         paths = [destination(path, inputs) for path in arguments["output"] or ["-"]]
         of_verdicts = [destination(path, inputs) for path in filter(None, [arguments.get("verdicts")])]
         if len({path and Path(path).resolve() for path in paths + of_verdicts}) < len(paths + of_verdicts):
@@ -110,19 +112,24 @@ def _format(path: str | None) -> str:
     return _BY_SUFFIX.get(_suffix(path), "text")
 
 
-def destination(path: str | None, inputs: Sequence[Path]) -> str | None:
+def destination(path: str | None, inputs: Sequence[Location]) -> str | None:
     """`path`, once it is known to be writable and none of the inputs. None is standard output."""
     if path in (None, "-"):
         return None
-    target = Path(str(path))
-    if target.is_dir() or not target.parent.is_dir():
+    target = Path(path := str(path))
+    if is_remote(path):
+        Store(path)  # which refuses a malformed URL
+        is_file = "/" in path.partition("://")[2] and not path.endswith("/")
+    else:
+        is_file = not target.is_dir() and target.parent.is_dir()
+    if not is_file:
         raise CrosstallyError(f"Cannot write {path!r}: it must be a file in a folder that exists.")
-    if target.exists() and any(source.exists() and target.samefile(source) for source in inputs):
+    if any(is_same_file(source, path) for source in inputs):
         raise CrosstallyError(f"{path!r} is one of the inputs, and writing it would lose that. Choose another -o.")
     return path
 
 
-def tally_destination(arguments: Mapping[str, Any], inputs: Sequence[Path]) -> str:
+def tally_destination(arguments: Mapping[str, Any], inputs: Sequence[Location]) -> str:
     path = destination(arguments["output"], inputs)
     if path is None:
         raise CrosstallyError("A tally is a Parquet file. Name one with -o.")

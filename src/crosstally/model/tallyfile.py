@@ -18,6 +18,7 @@ from crosstally.model.cells import KINDS, LABELS, MEASURES, Cells, Count, Kind, 
 from crosstally.model.request import by_roles, check_key_names
 from crosstally.util import dtypes
 from crosstally.util.atomic import write_atomically
+from crosstally.util.remote import StorageOptions, Store, key_of, store_of
 
 FORMAT_VERSION = max(kind.version for kind in KINDS.values())
 METADATA_KEY = "crosstally"
@@ -44,7 +45,7 @@ def _public(cells: Cells) -> pl.DataFrame:
     return pl.DataFrame([column.alias(names[column.name]) for column in frame])
 
 
-def save(cells: Cells, path: str | os.PathLike[str]) -> None:
+def save(cells: Cells, path: str | os.PathLike[str], options: StorageOptions = None) -> None:
     names = _public_names(cells.by, cells.kind)
     names = {role: name for role, name in names.items() if written(role) in cells.frame.columns}
     plain = [role for role in names if _prints_as_written(cells.frame[role], cells.frame[written(role)])]
@@ -70,20 +71,18 @@ def save(cells: Cells, path: str | os.PathLike[str]) -> None:
     }
     buffer = io.BytesIO()
     frame.write_parquet(buffer, metadata={METADATA_KEY: json.dumps(described, default=str)})
-    write_atomically(path, buffer.getbuffer())
+    write_atomically(path, buffer.getbuffer(), options)
 
 
 def _prints_as_written(values: pl.Series, texts: pl.Series) -> bool:
     return not values.dtype.is_float() and values.cast(pl.String).equals(texts)
 
 
-def load(path: str | os.PathLike[str]) -> Cells:
-    name, file = repr(os.fspath(path)), Path(path).expanduser()
+def load(path: str | os.PathLike[str], options: StorageOptions = None) -> Cells:
+    store = store_of(path, options)
+    name, file = repr(os.fspath(path)), os.fspath(path) if store else Path(path).expanduser()
     try:
-        with file.open("rb") as opened:
-            is_tally, modified = METADATA_KEY in pl.read_parquet_metadata(opened), os.fstat(opened.fileno()).st_mtime_ns
-            opened.seek(0)
-            content = opened.read() if is_tally else None
+        content, modified = _remote_content(store, str(file)) if store else _local_content(Path(file))
     except FileNotFoundError:
         raise MissingFileError(f"There is no file {name}. Check the path.") from None
     except (OSError, pl.exceptions.PolarsError):
@@ -99,7 +98,31 @@ def load(path: str | os.PathLike[str]) -> Cells:
         raise
     except (pl.exceptions.PolarsError, ValueError, KeyError, TypeError):
         raise CrosstallyError(f"The saved tally {name} is damaged. Count it again.") from None
-    return replace(cells, origins=cells.origins or (ids.file_origin(file, content, modified),), path=os.fspath(path))
+    return replace(
+        cells,
+        origins=cells.origins or (ids.file_origin(Path("/", file) if store else Path(file), content, modified),),
+        path=os.fspath(path),
+    )
+
+
+def _local_content(file: Path) -> tuple[bytes | None, int]:
+    """The bytes, if they are a tally's, and their time."""
+    with file.open("rb") as opened:
+        is_tally, modified = METADATA_KEY in pl.read_parquet_metadata(opened), os.fstat(opened.fileno()).st_mtime_ns
+        opened.seek(0)
+        return opened.read() if is_tally else None, modified
+
+
+def _remote_content(store: Store, url: str) -> tuple[bytes | None, int]:
+    import pyarrow.parquet as pq
+
+    if (status := store.status(url)) is None:
+        raise FileNotFoundError
+    with store.reaching(url), store.files.open_input_file(key_of(url)) as opened:
+        is_tally = opened.read_at(4, 0) == b"PAR1" and METADATA_KEY.encode() in (
+            pq.read_metadata(opened).metadata or {}
+        )
+        return opened.read_at(opened.size(), 0) if is_tally else None, status.mtime_ns
 
 
 def _cells(content: bytes, name: str) -> Cells:

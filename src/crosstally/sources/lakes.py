@@ -6,7 +6,6 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -18,7 +17,7 @@ from crosstally.model.request import Request
 from crosstally.sources.base import LocalSource, field_path
 from crosstally.sources.files.paths import TableRoot, iceberg_versions
 from crosstally.sources.lazy import PolarsLazy
-from crosstally.sources.pruning import pushed_down
+from crosstally.sources.pruning import pushed_down, without_filter
 from crosstally.sources.streams import ArrowStream
 from crosstally.util.remote import Store, cause_of
 
@@ -39,7 +38,7 @@ def table_at(root: TableRoot) -> VersionedTable:
 
 class VersionedTable(LocalSource):
     def __init__(self, table: Any, store: Store | None = None) -> None:
-        self._table, self._store = table, store
+        self._table, self._store, self.is_remote = table, store, store is not None
 
     @property
     @abstractmethod
@@ -58,7 +57,7 @@ class VersionedTable(LocalSource):
     def count(self, request: Request) -> Cells:
         with _explaining_faults(self._name, self._store):
             source, is_filtered = self._rows(request)
-            return source.count(_without_filter(request) if is_filtered else request)
+            return source.count(without_filter(request) if is_filtered else request)
 
     def part_sets(self, request: Request) -> PartSets:
         def parts() -> Iterator[Part]:
@@ -104,12 +103,6 @@ class Iceberg(VersionedTable):
 
     def _scan(self) -> pl.LazyFrame:
         return pl.scan_iceberg(self._table, storage_options=self._store.settings if self._store else None)
-
-
-def _without_filter(request: Request) -> Request:
-    assert request.filter
-    columns = {role: name for role, name in request.columns.items() if role not in request.filter.roles}
-    return replace(request, columns=columns, filter=None)
 
 
 def _current_metadata(root: TableRoot) -> str:

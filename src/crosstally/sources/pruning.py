@@ -7,6 +7,7 @@ import operator
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -16,6 +17,7 @@ from crosstally.engines.choosing import kept_rows
 from crosstally.errors import CrosstallyError
 from crosstally.model.choosing import Filter
 from crosstally.model.column import Column
+from crosstally.model.request import Request
 
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--.*|/\*(?s:.*?)\*/|[()\[\]]|\w+""")
 _DEPTH = {"(": 1, "[": 1, "case": 1, ")": -1, "]": -1, "end": -1}
@@ -68,6 +70,12 @@ def pushed_down(where: Filter, plan: pl.LazyFrame) -> tuple[pl.LazyFrame, bool]:
                 continue
         is_whole = False
     return plan, is_whole
+
+
+def without_filter(request: Request) -> Request:
+    """The request of rows that have met its filter."""
+    roles = request.filter.roles if request.filter else ()
+    return replace(request, columns={r: name for r, name in request.columns.items() if r not in roles}, filter=None)
 
 
 def arrow_filter(where: Filter, schema: Any) -> Any:

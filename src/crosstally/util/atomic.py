@@ -10,11 +10,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from crosstally.util.remote import StorageOptions, is_remote, store_of
+
 
 @contextmanager
 def locked(path: str | os.PathLike[str]) -> Iterator[None]:
     """Wait for others who read and then rewrite `path`. The lock is on its folder, since a write replaces the file."""
     if sys.platform == "win32":  # it has no flock
+        yield
+        return
+    if is_remote(path):  # nor has an object store
         yield
         return
     import fcntl
@@ -27,7 +32,10 @@ def locked(path: str | os.PathLike[str]) -> Iterator[None]:
         os.close(folder)
 
 
-def write_atomically(path: str | os.PathLike[str], content: bytes | memoryview) -> None:
+def write_atomically(path: str | os.PathLike[str], content: bytes | memoryview, options: StorageOptions = None) -> None:
+    if store := store_of(path, options):
+        store.write(os.fspath(path), content)
+        return
     if Path(path).exists() and not Path(path).is_file():
         Path(path).write_bytes(content)  # a pipe or device must not be replaced
         return

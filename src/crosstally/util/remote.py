@@ -105,10 +105,6 @@ class Store:
             found = self.files.get_file_info(pyarrow.fs.FileSelector(key_of(url), True, recursive))
         return sorted((status for status in found if status.is_file), key=lambda status: status.path)
 
-    def read(self, url: str) -> bytes:
-        with self.reaching(url), self.files.open_input_stream(key_of(url), compression=None) as stream:
-            return bytes(stream.read())
-
     def write(self, url: str, content: bytes | memoryview) -> None:
         """An object appears only once its upload is complete."""
         with self.reaching(url, "write"), self.files.open_output_stream(key_of(url), compression=None) as stream:
@@ -125,6 +121,15 @@ class Store:
                 f"Cannot {verb} {url!r}: {cause_of(error, self._settings)!r}. Check the path, and that your "
                 f"credentials or storage_options may {verb} it."
             ) from None
+
+
+def store_of(path: str | os.PathLike[str], options: StorageOptions) -> Store | None:
+    """None for a local path, which takes no options."""
+    if is_remote(path):
+        return Store(os.fspath(path), options)
+    if options is not None:
+        raise CrosstallyError("storage_options would do nothing here: the file is local. Leave it out.")
+    return None
 
 
 def key_of(url: str) -> str:

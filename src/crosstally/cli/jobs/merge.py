@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
 import click
 
@@ -13,8 +13,9 @@ from crosstally.cli.arguments import Arguments
 from crosstally.cli.output import tally_destination
 from crosstally.errors import CrosstallyError
 from crosstally.model import ids
-from crosstally.sources.files.paths import expand
+from crosstally.sources.files.paths import expand, is_same_file
 from crosstally.util.atomic import locked
+from crosstally.util.remote import is_remote
 
 
 def run(arguments: Arguments, stack: ExitStack) -> int:
@@ -22,19 +23,18 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
     stack.enter_context(locked(output))
     paths = expand(arguments["files"])
     tallies = [Tally.load(path) for path in paths]
-    is_output = [_same_file(path, output) for path in paths]
+    is_output = [is_same_file(path, output) for path in paths]
     if any(is_output):
         others = [tally for tally, same in zip(tallies, is_output, strict=True) if not same]
-        is_named = any(_same_file(Path(name).expanduser(), output) for name in arguments["files"])
+        is_named = any(is_same_file(os.path.expanduser(name), output) for name in arguments["files"])  # noqa: PTH111
         _require_running_total(output, tallies[is_output.index(True)], others, is_named=is_named)
-    Tally.merge(tallies).save(output)
+    total = Tally.merge(tallies)
+    if is_remote(output) and any(is_output) and Tally.load(output).ids != tallies[is_output.index(True)].ids:
+        raise CrosstallyError(f"Another merge wrote {output!r} meanwhile, and it cannot be locked. Run this one again.")
+    total.save(output)
     for place, holder in sorted(ids.repeats([tally.cells for tally in tallies]).items()):
         click.echo(f"Skipped {str(paths[place])!r}: {str(paths[holder])!r} already holds its rows.", err=True)
     return 0
-
-
-def _same_file(path: Path, output: str) -> bool:
-    return path.exists() and Path(output).exists() and path.samefile(output)
 
 
 def _require_running_total(output: str, total: Tally, others: Sequence[Tally], *, is_named: bool) -> None:

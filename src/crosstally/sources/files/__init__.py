@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from crosstally.errors import CrosstallyError
+from crosstally.model.cells import Cells
 from crosstally.model.column import Part, PartSets
 from crosstally.model.options import Options
 from crosstally.model.request import Request
@@ -37,7 +38,7 @@ _FORMATS_THAT_READ = {"encoding": ("delimited", "ndjson"), "header": ("delimited
 
 class Files(LocalSource):
     def __init__(self, sources: Sequence[PathLike]) -> None:
-        self._sources = sources
+        self._sources, self.is_remote = sources, any(map(is_remote, sources))
         self._files: list[File] = []
         self._table: LocalSource | None = None
 
@@ -60,8 +61,6 @@ class Files(LocalSource):
                 raise CrosstallyError(
                     f"{option} would do nothing here: it is not for files of this format. Leave it out."
                 )
-        if request.options.storage_options is not None and not any(map(is_remote, self._sources)):
-            raise CrosstallyError("storage_options would do nothing here: the files are local. Leave it out.")
         return self._table.prepared(request) if self._table else super().prepared(request)
 
     def part_sets(self, request: Request) -> PartSets:
@@ -72,6 +71,15 @@ class Files(LocalSource):
         for file in _in_kept_partitions(self._files, request):
             formats.setdefault(_format(file), []).append(file)
         return [_parts(kind, files, request) for kind, files in formats.items()]
+
+    def count(self, request: Request) -> Cells:
+        self._find(request.options)
+        if request.filter and len(self._files) == 1 and not self.is_remote and _format(self._files[0]) == "parquet":
+            from crosstally.sources.files import parquet
+
+            if (cells := parquet.counted_while_filtering(OpenFile(self._files[0], request))) is not None:
+                return cells
+        return super().count(request)
 
     def columns(self, request: Request) -> dict[Any, bool]:
         """Those of the first file and its folders."""

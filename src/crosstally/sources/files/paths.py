@@ -18,6 +18,7 @@ from crosstally.errors import CrosstallyError, MissingFileError
 from crosstally.util.remote import StorageOptions, Store, is_remote, key_of
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Location: TypeAlias = Path | str  # a local file, or a remote one's URL
 
 FORMATS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
@@ -83,11 +84,17 @@ class TableRoot(NamedTuple):
     store: Store | None
 
 
-def expand(sources: Sequence[PathLike], options: StorageOptions = None) -> list[Any]:
-    """Local files as paths, and remote ones as URLs. A versioned table stands for itself."""
+def expand(sources: Sequence[PathLike], options: StorageOptions = None) -> list[Location]:
+    """A versioned table stands for itself."""
     if root := find_table(sources, options):
         return [root.location if root.store else Path(root.location)]
     return [file.name if file.store else file.path for file in find_files(sources, options)]
+
+
+def is_same_file(file: Location, other: Location) -> bool:
+    if is_remote(file) or is_remote(other):
+        return file == other
+    return Path(file).exists() and Path(other).exists() and Path(file).samefile(other)
 
 
 def find_table(sources: Sequence[PathLike], options: StorageOptions) -> TableRoot | None:
