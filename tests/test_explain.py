@@ -50,6 +50,11 @@ def test_contributions_sum_to_the_change(metric, weight, zero_division):
     assert table["contribution"].abs().is_monotonic_decreasing
 
 
+def test_where_sees_the_keys():
+    table = ct.explain_change(*SIMPSON, where="g = 'hard'")
+    close(table[["mix", "rate"]], [[0, 0.05]])
+
+
 def test_a_new_weak_slice_takes_blame():
     table = ct.explain_change(counted(a=(90, 100)), counted(a=(90, 100), b=(10, 100)), output="polars")
     assert table.row(0)[:3] == ("b", 0, 100)

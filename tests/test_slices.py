@@ -221,6 +221,9 @@ WIDE = pl.DataFrame({f"c{n}": (np.arange(300) % 100).astype(str) for n in range(
         (WIDE, {"metric": "macro.f1"}, "proportion"),
         (WIDE, {"depth": 3}, "depth"),
         (WIDE, {"over": pl.col("c0")}, "plain columns"),
+        (WIDE, {"over": ct.bins("y", [1])}, "plain columns"),
+        (WIDE, {"over": ["c0", "c0"]}, "twice"),
+        (WIDE.with_columns(p=0.3), {"over": "c0"}, "look like scores"),
         (WIDE, {"over": "c0", "metric": "class[7].recall"}, "names no class"),
         (WIDE.clear(), {"over": "c0"}, "no rows"),
         (WIDE["y", "p"], {}, "No column"),
@@ -230,3 +233,21 @@ WIDE = pl.DataFrame({f"c{n}": (np.arange(300) % 100).astype(str) for n in range(
 def test_refusals(source, options, said):
     with pytest.raises(ct.CrosstallyError, match=said):
         ct.find_slices(source, "y", "p", **options)
+
+
+@pytest.mark.parametrize("in_database", [False, True])
+def test_joined_sources(in_database, opened):
+    frame = pl.read_csv(PAYMENTS)
+    sides = frame["id", "y", "age", "region"], frame.select("id", "device", "region", p="yhat")
+    found = check_texts(ct.join(*map(opened("duckdb").table if in_database else pl.LazyFrame, sides), on="id"), 2)
+    assert found["rows"].to_list() == [326, 327]
+
+
+def test_many_classes_and_extreme_numbers():
+    random = np.random.default_rng(5)
+    size = pl.Series([-np.inf, -1e300, 0.0, 1e-300, np.inf, *range(1, 30)])[random.integers(34, size=3000)]
+    code = pl.Series([2**62 + n for n in range(8)] + [None])[random.integers(9, size=3000)]
+    y = random.integers(400, size=3000)
+    wrong = ((size < 0.5) | (code == 2**62 + 3)).fill_null(False).to_numpy()
+    columns = {"size": size, "code": code, "empty": None, "same": 1, "endless": np.inf, "*": "x", "y": y}
+    check_texts(pl.DataFrame(columns | {"p": y + wrong}), 2)

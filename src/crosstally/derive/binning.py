@@ -11,6 +11,7 @@ import polars as pl
 
 from crosstally.model.slicing import MAX_VALUES, Binning, Cut, Profile
 from crosstally.util import dtypes
+from crosstally.util.codes import may_hold_nan
 
 UNSUPPORTED = "not text, numbers or times"
 # Up to this many values, any run of them is a range.
@@ -28,7 +29,7 @@ def is_supported(dtype: pl.DataType) -> bool:
 
 def comparable(values: pl.Series) -> pl.Series:
     """The values as they meet the cuts. In UTC, no hour is ambiguous."""
-    if values.dtype.is_float() or values.dtype.is_decimal():
+    if values.dtype.is_decimal() or may_hold_nan(values):
         return values.cast(pl.Float64) if values.dtype.is_decimal() else values.fill_nan(None)
     return values.dt.convert_time_zone("UTC") if getattr(values.dtype, "time_zone", None) else values
 

@@ -6,10 +6,12 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from crosstally import labels
 from crosstally.derive.binning import comparable
 from crosstally.engines.loop import reduced
 from crosstally.errors import CrosstallyError
@@ -29,7 +31,7 @@ from crosstally.model.slicing import (
     Binning,
     column_pairs,
 )
-from crosstally.util.codes import Array, encode_rows, factorize
+from crosstally.util.codes import NATIVE_INTEGERS, Array, encode_rows, factorize
 from crosstally.util.parallel import for_each
 
 _CHUNK = 1 << 19
@@ -55,26 +57,30 @@ def _count_chunk(batch: Batch, request: Request, binnings: Sequence[Binning], de
     if request.scores:
         cut = batch["predicted"].in_own_precision([request.options.threshold], predicted)
         predicted = predicted.fill_nan(None) >= pl.Series(cut)
-    labels, cell = encode_rows([actual, predicted], len(actual))
-    cells, counts = max(len(labels[0]), 1), batch["counts"].values.to_numpy() if "counts" in batch else None
+    classes, cell = encode_rows([actual, predicted], len(actual))
+    labels.refuse_scores(Cells(pl.DataFrame(classes), request.names), request)  # each would be a cell of every table
+    cells, counts = max(len(classes[0]), 1), batch["counts"].values.to_numpy() if "counts" in batch else None
     codes = [np.zeros(len(actual), np.uint8), *(_codes(batch[b.role], b, request.names[b.role]) for b in binnings)]
     sizes, found = [1, *(binning.size for binning in binnings)], []
+    cell = cell.astype(np.min_scalar_type(cells * max(sizes) ** 2))
     for first, second in column_pairs(len(binnings), depth):
-        size = cells * sizes[first] * sizes[second]
-        key = (cell * sizes[first] + codes[first]) * sizes[second] + codes[second]
-        keys, rows = _occurring(key, size, counts)
+        key = cell * sizes[first]
+        key += codes[first]
+        key *= sizes[second]
+        key += codes[second]
+        keys, rows = _occurring(key, cells * sizes[first] * sizes[second], counts)
         own, a, b = np.unravel_index(keys, (cells, sizes[first], sizes[second]))
         found.append((own, (first * CODES + a) * ATOMS + second * CODES + b, rows))
     own, number, rows = map(np.concatenate, zip(*found, strict=True))
     measures = {SLICE: number, "rows": rows * (number == 0), SLICED: rows}
-    return pl.DataFrame({label.name: label[own] for label in labels} | measures)
+    return pl.DataFrame({label.name: label[own] for label in classes} | measures)
 
 
 def _occurring(key: Array, size: int, counts: Array | None) -> tuple[Array, Array]:
     """The keys that have rows, and how many."""
     keys, key = factorize(key, size) if size > len(key) else (np.arange(size), key)
     table = np.zeros(len(keys), np.int64)
-    np.add.at(table, key, 1 if counts is None else counts)
+    np.add.at(table, key.astype(np.intp), 1 if counts is None else counts)
     return keys[table > 0], table[table > 0]
 
 
@@ -111,7 +117,7 @@ def _with_dictionary(column: Column) -> tuple[pl.Series, pl.Series | None]:
         return values, column.dictionary
     if isinstance(values.dtype, pl.Enum):
         return values.to_physical(), values.dtype.categories
-    if values.dtype.is_integer() and values.null_count() < len(values):
+    if type(values.dtype) in NATIVE_INTEGERS and values.null_count() < len(values):
         low, high = int(values.min()), int(values.max())  # type: ignore[arg-type]
         if 0 <= low <= high < _NARROW:
             return values, pl.Series(np.arange(high + 1))
@@ -125,8 +131,7 @@ def _read(values: pl.Series, style: TextFormat, binning: Binning, name: str) -> 
             return spelling.numbers(values, style, name, binning.role)
         text = spelling.trimmed(values)
         if binning.reading == "time":
-            is_zoned = any(getattr(cut.at, "tzinfo", None) for cut in binning.cuts)
-            return spelling.times(text, name).cast(pl.Datetime("us", "UTC" if is_zoned else None))
+            return spelling.times(text, name).cast(pl.Datetime("us"))
         if binning.reading == "flag":
             flags = spelling.bare_digits(text.str.to_lowercase())
             return spelling.numbers(flags, style, name, binning.role).fill_nan(None) > 0
@@ -135,17 +140,29 @@ def _read(values: pl.Series, style: TextFormat, binning: Binning, name: str) -> 
     return text
 
 
+def _passed(values: pl.Series, binning: Binning) -> Array:
+    """How many cuts each value passes. On numbers, NumPy is over 10x as fast at this as Polars."""
+    own: Any = values
+    if values.dtype.is_float() or type(values.dtype) in NATIVE_INTEGERS:
+        own = (values.fill_null(0) if values.has_nulls() else values).to_numpy()
+    passed = np.zeros(len(values), np.uint8)
+    for at, strict in binning.cuts:
+        cut = pl.Series([at]).cast(values.dtype) if values.dtype.is_temporal() else at
+        passes = own > cut if strict else own >= cut
+        passed += (passes.fill_null(False).to_numpy() if own is values else passes).view(np.uint8)
+    return passed
+
+
 def _binned(values: pl.Series, binning: Binning) -> Array:
     values = comparable(values)
     if values.null_count() == len(values):
         return np.full(len(values), NULL, np.uint8)
     if binning.cuts:
-        values = values.cast(pl.String) if binning.reading == "text" else values
-        passed = ((pl.first() > at if strict else pl.first() >= at).cast(pl.UInt8) for at, strict in binning.cuts)
-        place = values.to_frame("value").select(pl.sum_horizontal(passed, ignore_nulls=False)).to_series()
+        place = pl.Series(_passed(values.cast(pl.String) if binning.reading == "text" else values, binning))
     elif binning.reading == "flag":
         place = values.cast(pl.UInt8)
     else:
         place = values.cast(pl.String).cast(pl.Enum(list(binning.values)), strict=False).to_physical()
-    codes = (place.cast(pl.UInt8) + FIRST_BIN).fill_null(OTHER).to_numpy()
+    place = place.cast(pl.UInt8) + FIRST_BIN
+    codes = (place.fill_null(OTHER) if place.has_nulls() else place).to_numpy()
     return codes * values.is_not_null().to_numpy() if values.has_nulls() else codes

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import Any
 
 from crosstally.engines.pairing import Side, paired
 from crosstally.errors import CrosstallyError, UnknownNameError
@@ -32,6 +33,20 @@ class Joined(LocalSource):
     @property
     def sides(self) -> tuple[Source, Source]:
         return self.truth, self.predictions
+
+    def columns(self, request: Request) -> dict[Any, bool]:
+        """A name that both sides have is given with each side's prefix. The keys are ids."""
+        options = replace(request.options, where=None)
+        truth, predictions = found = [
+            side.columns(Request.of(options, (request.names[role], request.columns[role])))
+            for side, role in zip(self.sides, ("actual", "predicted"), strict=True)
+        ]
+        return {
+            f"{side}.{name}" if name in truth and name in predictions else name: is_plain
+            for side, columns in zip(SIDES, found, strict=True)
+            for name, is_plain in columns.items()
+            if name not in (*self.on, request.names["actual"], request.names["predicted"])
+        }
 
     def prepared(self, request: Request) -> tuple[Source, Request]:
         if not any(isinstance(side, LocalSource) for side in self.sides):

@@ -17,7 +17,6 @@ from crosstally.model.slicing import ATOMS, CODES, FIRST_BIN, MAX_VALUES, NULL, 
 from crosstally.sqlgen import nodes
 from crosstally.sqlgen.cells import ROWS, Scan
 from crosstally.sqlgen.nodes import Node, Stages, case, col, over, total
-from crosstally.sqlgen.origin import Field
 
 
 def profiles(scan: Scan, roles: Sequence[str]) -> Node:
@@ -93,8 +92,6 @@ class Wording:
         if self.scan is None:
             is_bare = re.fullmatch(r"[a-z_][a-z0-9_]*", name) and _reads_bare(name)
             return name if is_bare else '"' + name.replace('"', '""') + '"'
-        if not isinstance(self.scan.request.columns[role], Field):
-            return self.scan.text(nodes.name(name, self.scan.dialect))
         for column in (node := self.scan.column(role)).find_all(exp.Column):
             column.set("table", None)
         return self.scan.text(node)

@@ -40,6 +40,7 @@ def explain_change(
     *,
     by: Keys | None = None,
     metric: str = "accuracy",
+    where: str | pl.Expr | None = None,
     labels: Iterable[Any] | Literal["actual"] | None = None,
     target_names: Mapping[Any, str] | Iterable[str] | None = None,
     missing: Missing = "error",
@@ -55,7 +56,7 @@ def explain_change(
     forks.check()
     options = {"labels": labels, "target_names": target_names, "missing": missing, "zero_division": zero_division}
     target = explainable(metric, by)
-    matrix = two_periods(before, after, by, options | {"ignore_case": ignore_case, "output": output})
+    matrix = two_periods(before, after, by, options | {"where": where, "ignore_case": ignore_case, "output": output})
     table = contributions(matrix, target)
     return table if output == "polars" else results.to_pandas(table)
 

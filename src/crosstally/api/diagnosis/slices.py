@@ -24,6 +24,7 @@ from crosstally.inference.intervals import wilson
 from crosstally.inference.margins import normal_quantile
 from crosstally.labels import positive
 from crosstally.model.cells import Cells
+from crosstally.model.choosing import Derived
 from crosstally.model.figures import Target
 from crosstally.model.options import check_choice, check_count
 from crosstally.model.slicing import CODES, MAX_VALUES, SLICE, Binning, Profile, check_columns, check_pairs
@@ -71,6 +72,7 @@ def find_slices(
                 notes(note)
         return table
 
+    _check(call)
     return call.tidy(build, ())
 
 
@@ -100,8 +102,7 @@ class Search:
         cls, y_true: Any, y_pred: Any, over: Any, keywords: Mapping[str, Any], metric: str, *settings: int
     ) -> tuple[Call, Search]:
         """No row is read yet."""
-        if isinstance(over, Mapping) and any(isinstance(key, str) and key != name for name, key in over.items()):
-            raise CrosstallyError("A slice's text names the table's own columns, so over renames none. Pass a list.")
+        _require_plain(over)
         search, call = cls(Target.in_report(metric), *settings), Call.of(y_true, y_pred, over, keywords)  # type: ignore[arg-type]
         if over is not None or isinstance(call.source, Tallied):
             return call, search
@@ -193,5 +194,13 @@ def _check(call: Call) -> None:
         raise CrosstallyError("Slices are found for one model at a time. Pass one column of predictions.")
     if "weight" in request.columns or (isinstance(call.source, Tallied) and call.source.count(request).weighted):
         raise CrosstallyError("The test of a slice counts rows, so it takes no weights. Leave sample_weight out.")
-    if request.derived or any(isinstance(request.columns[role], pl.Expr) for role in request.groups):
-        raise CrosstallyError("over takes plain columns, and cuts numbers and times itself. Pass their names.")
+    if len(set(request.by)) < len(request.by):
+        raise CrosstallyError("over names a column twice. Name each once.")
+
+
+def _require_plain(over: Any) -> None:
+    """A slice's text must name the table's own columns."""
+    given = over.values() if isinstance(over, Mapping) else over if isinstance(over, list | tuple) else [over]
+    renames = isinstance(over, Mapping) and any(isinstance(key, str) and key != name for name, key in over.items())
+    if renames or any(isinstance(key, pl.Expr | Derived) for key in given):
+        raise CrosstallyError("over takes plain columns, and cuts numbers and times itself. Pass a list of names.")
