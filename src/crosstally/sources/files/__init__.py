@@ -6,7 +6,7 @@ import importlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -15,7 +15,7 @@ import polars as pl
 
 from crosstally.errors import CrosstallyError
 from crosstally.model.cells import Cells
-from crosstally.model.column import Part, PartSets
+from crosstally.model.column import Column, Part, PartSets
 from crosstally.model.options import Options
 from crosstally.model.request import Request
 from crosstally.sources.base import LocalSource, Source
@@ -68,9 +68,27 @@ class Files(LocalSource):
         if self._table:
             return self._table.part_sets(request)
         formats: dict[str, list[File]] = {}
-        for file in _in_kept_partitions(self._files, request):
+        for file in self._in_kept_partitions(request):
             formats.setdefault(_format(file), []).append(file)
         return [_parts(kind, files, request) for kind, files in formats.items()]
+
+    def _in_kept_partitions(self, request: Request) -> list[File]:
+        """The files whose folders leave room for a row that the filter keeps, or else one, to show the columns."""
+        if request.filter is None or len(files := self._files) == 1:
+            return self._files
+        keys = {name: self._keys[name] for name in request.filter.columns if name in self._keys}
+        if not keys or (mask := kept_by_keys(request.filter, keys)) is None or mask.all():
+            return files
+        kept = [files[place] for place in mask.arg_true()] or files[:1]
+        return kept if _agrees_with_folders(kept[0], list(keys), request) else files
+
+    @cached_property
+    def _keys(self) -> dict[str, Column]:
+        """Each file's value of the keys that all of them have folders for."""
+        folders = [file.folder_values() for file in self._files]
+        places = pl.Series(np.arange(len(folders), dtype=np.uint32))
+        names = set(folders[0]).intersection(*folders)
+        return {name: folder_column([values[name] for values in folders], places) for name in names}
 
     def count(self, request: Request) -> Cells:
         self._find(request.options)
@@ -91,20 +109,6 @@ class Files(LocalSource):
         first = self._files[0]
         with (file := OpenFile(first, request)).reading():
             return dict.fromkeys(first.folder_values(), True) | listing.columns(_format(first), file)
-
-
-def _in_kept_partitions(files: list[File], request: Request) -> list[File]:
-    """The files whose folders leave room for a row that the filter keeps, or else one, to show the columns."""
-    if request.filter is None or len(files) == 1:
-        return files
-    folders = [file.folder_values() for file in files]
-    names = [name for name in request.filter.columns if all(name in values for values in folders)]
-    places = pl.Series(np.arange(len(files), dtype=np.uint32))
-    keys = {name: folder_column([values[name] for values in folders], places) for name in names}
-    if not keys or (mask := kept_by_keys(request.filter, keys)) is None or mask.all():
-        return files
-    kept = [files[place] for place in mask.arg_true()] or files[:1]
-    return kept if _agrees_with_folders(kept[0], names, request) else files
 
 
 def _agrees_with_folders(file: File, names: list[str], request: Request) -> bool:
