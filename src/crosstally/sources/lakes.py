@@ -15,7 +15,7 @@ from crosstally.model.cells import Cells
 from crosstally.model.column import Part, PartSets
 from crosstally.model.request import Request
 from crosstally.sources.base import LocalSource, field_path
-from crosstally.sources.files.paths import TableRoot, iceberg_versions
+from crosstally.sources.files.tables import TableRoot, iceberg_versions
 from crosstally.sources.lazy import PolarsLazy
 from crosstally.sources.pruning import pushed_down, without_filter
 from crosstally.sources.streams import ArrowStream

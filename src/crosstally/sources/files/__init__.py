@@ -19,8 +19,10 @@ from crosstally.model.column import Column, Part, PartSets
 from crosstally.model.options import Options
 from crosstally.model.request import Request
 from crosstally.sources.base import LocalSource, Source
+from crosstally.sources.files.file import FORMATS, File, PathLike
 from crosstally.sources.files.open_file import OpenFile, decompressed, explaining_faults, folder_column
-from crosstally.sources.files.paths import FORMATS, File, PathLike, find_files, find_table
+from crosstally.sources.files.paths import find_files
+from crosstally.sources.files.tables import find_table
 from crosstally.sources.pruning import kept_by_keys
 from crosstally.util.parallel import workers
 from crosstally.util.remote import is_remote

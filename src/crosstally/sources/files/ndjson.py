@@ -133,7 +133,7 @@ def _parsing(file: OpenFile) -> Iterator[None]:
             raise file.encoding_error() from None
         raise CrosstallyError(
             f"Cannot read {file.quoted_name}: it is truncated, or is neither one JSON object a line nor an array of "
-            "objects. JSON has no NaN, so write null for it."
+            "objects, or a field is an object in only some rows. JSON has no NaN, so write null for it."
         ) from None
 
 

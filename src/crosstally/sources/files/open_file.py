@@ -14,7 +14,7 @@ import polars as pl
 from crosstally.errors import CrosstallyError
 from crosstally.model.column import Column, TextFormat
 from crosstally.model.request import Request
-from crosstally.sources.files.paths import File
+from crosstally.sources.files.file import File
 from crosstally.sources.streams import ArrowField, arrow_fields
 from crosstally.util.remote import cause_of
 

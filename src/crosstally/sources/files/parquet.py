@@ -20,8 +20,8 @@ from crosstally.model.request import Request
 from crosstally.sources.base import position
 from crosstally.sources.columns import to_column
 from crosstally.sources.files import row_groups
+from crosstally.sources.files.file import File
 from crosstally.sources.files.open_file import OpenFile, folder_column
-from crosstally.sources.files.paths import File
 from crosstally.sources.lazy import PolarsLazy
 from crosstally.sources.pruning import pushed_down, without_filter
 from crosstally.sources.streams import stream
@@ -52,7 +52,7 @@ def read(file: OpenFile) -> Iterator[Part]:
 
 
 def counted_while_filtering(file: OpenFile) -> Cells | None:
-    """Polars decodes only the rows that its own scan's filter keeps: on 10M rows, 1.5x to 3x faster than the loop."""
+    """Polars decodes only the rows that its own scan's filter keeps: on 10M rows, 1.2x to 3x faster than the loop."""
     assert file.request.filter
     with file.reading(by_path=True):
         footer, schema = footer_of(file)
