@@ -82,7 +82,7 @@ class SqlSource(Database):
                     begun = begun and not held.dialect.detect_autocommit_setting(con)
                 settings = {"alchemy": held.dialect, "begun": begun, "secrets": secrets}
         if "pyspark" in package_of(con):
-            return SparkSession(con)
+            return SparkSession(con, writing)
         if "clickhouse_connect" in package_of(con) and not settings:
             return ClickHouseSession(con.client if hasattr(con, "cursor") else con)
         if is_instance(con, "google.cloud.bigquery", "Client"):

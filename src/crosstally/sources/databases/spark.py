@@ -5,6 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC
 from typing import Any
 
@@ -20,8 +21,10 @@ from crosstally.sqlgen.origin import Origin
 class SparkSession(Session):
     dialect = DIALECTS["spark"]
 
-    def __init__(self, spark: Any) -> None:
+    def __init__(self, spark: Any, writing: bool) -> None:
         self._spark = spark
+        if writing and spark.version < "4":  # where a table is by default Hive's text, which line breaks corrupt
+            self.dialect = replace(self.dialect, table_options=f"USING {spark.conf.get('spark.sql.sources.default')}")
 
     def _sql(self, statement: str, origin: Origin) -> Any:
         return self._spark.sql(origin.splice(statement), args=origin.params)
@@ -66,6 +69,6 @@ class SparkFrame(Database):
         with explained("Cannot read the DataFrame"):
             self._frame.filter(f"'{self._view}' IS NOT NULL").createOrReplaceTempView(self._view)
         try:
-            yield SparkSession(spark)
+            yield SparkSession(spark, writing)
         finally:
             spark.catalog.dropTempView(self._view)
