@@ -34,7 +34,11 @@ def test_an_ibis_table_is_never_fetched(opened, monkeypatch, name):
     else:
         warehouse = opened(name)
         loaded, con = warehouse.load(messy()), warehouse.connect() if name != "trino" else warehouse.con
-        table = getattr(ibis, name).from_connection(con).table(loaded)
+        table = (
+            getattr(ibis, name)
+            .from_connection(con)
+            .sql(f"SELECT * FROM {loaded}", schema=ibis.Schema.from_polars(messy().schema))
+        )
     for method in ("__arrow_c_stream__", "to_pyarrow", "to_pyarrow_batches", "execute"):
         monkeypatch.setattr(ibis.Table, method, None)
     table = table.filter(table.fold == 2).mutate(guess=table.yhat)

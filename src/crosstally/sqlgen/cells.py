@@ -193,7 +193,7 @@ class Scan:
         fan_out(stages, {**carried, "side": col("side", "k"), "label": label}, sides)
         place = nodes.over(exp.DenseRank(), order=[col("label")])
         spellings = [(col("label").eq(literal(text)), literal(text)) for text in self._named_labels()]
-        spellings += [(exp.true(), col("label"))] * self.dialect.widens_chars
+        spellings += [(exp.true(), nodes.cast(col("label"), "TEXT"))] * self.dialect.widens_chars
         named = case(*spellings) if spellings else nodes.cast(exp.Null(), "INT")
         return stages.finish(stages.select(*carried.values(), col("side"), place.as_("place"), named.as_("named")))
 
