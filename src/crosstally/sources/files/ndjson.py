@@ -21,7 +21,7 @@ from crosstally.sources.files.json_array import as_lines
 from crosstally.sources.files.open_file import OpenFile
 
 _HEAD_BYTES = 1 << 16
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 21
 # From this size on, DuckDB makes up for the time that it takes to load.
 LARGE_BYTES = 1 << 26
 
