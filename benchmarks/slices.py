@@ -22,7 +22,7 @@ CODES = {"rating": 5, "weekday": 7, "hour": 24}
 NUMBERS = ("amount", "latency", "tenure")
 OVER = [*TEXTS, *CODES, *NUMBERS]
 PLANTED = "device = 'device 1' AND rating = 2"
-# sliceline pins its own NumPy and scikit-learn, so it may run in another interpreter: $SLICELINE_PYTHON.
+# sliceline runs in a process of its own: $SLICELINE_PYTHON, if it is installed elsewhere.
 SLICELINE = """
 import json, sys, pandas, sliceline
 rows = pandas.read_parquet(sys.argv[1])
@@ -83,7 +83,7 @@ def in_duckdb(frame, con):
 
 def planted_rows(source):
     text, rows = ct.find_slices(source, "y", "p", over=OVER, output="polars")["slice", "rows"].row(0)
-    assert text == PLANTED, text
+    assert text.replace('"', "") == PLANTED, text
     return rows
 
 
@@ -117,6 +117,9 @@ def by_hand(name, frame):
         con.from_arrow(frame.to_arrow()).create("t")
         rivals = {f"Polars, {engine}": lambda e=engine: in_polars(frame, e) for engine in ("streaming", "in-memory")}
         race(name, lambda: planted_rows(frame), rivals | {"DuckDB": lambda: in_duckdb(frame, con)}, 2, equal)
+        if frame.height == MILLION:
+            ours = lambda: planted_rows(ct.table("t", con))  # noqa: E731
+            race(f"{name}, in DuckDB", ours, {"DuckDB": lambda: in_duckdb(frame, con)}, None, equal)
 
 
 def sliceline(name, frame, path):

@@ -9,11 +9,12 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from conftest import ROOT
-from helpers import close, same_table
+from helpers import close, same_table, spied
 from scipy import stats
 
 import crosstally as ct
 from crosstally.engines import profiles, slices
+from crosstally.sqlgen import slices as queries
 
 PAYMENTS = ROOT / "examples" / "payments.csv"
 ODD_NAME, ODD_VALUE = 'it\'s "a.b" 5%', "O'Neil \\ 100% ${x} -- é"
@@ -157,6 +158,18 @@ def test_a_value_that_the_sample_misses_is_found(monkeypatch, tmp_path):
         rows.write_parquet(tmp_path / f"{part}.parquet")
     for source in (frame, tmp_path):
         assert check_texts(source, 1)["slice", "rows"].rows() == [("shop = 'late'", 30)]
+
+
+def test_duckdb_samples_its_numbers_and_counts_its_text(monkeypatch):
+    monkeypatch.setattr(profiles, "SAMPLE_ROWS", 500)
+    samples, place = spied(monkeypatch, queries, "sample"), np.arange(20_000)
+    columns = {"x": place / 10, "shop": np.where(place < 30, "rare", "usual")}
+    frame = scored(columns, np.where((place < 30) | (place >= 10_000), 0.95, 0.05), np.random.default_rng(6))
+    found = check_texts(duckdb.from_arrow(frame.to_arrow()), 1)
+    assert samples == [True]
+    assert found["slice"][0] == '"x" >= 1000'
+    early = ct.find_slices(duckdb.from_arrow(frame.to_arrow()), "y", "p", where="x < 1000", output="polars")
+    assert early["slice", "rows"].rows() == [("\"shop\" = 'rare'", 30)]
 
 
 def test_the_label_rules(warehouse):

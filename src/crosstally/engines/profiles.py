@@ -30,7 +30,7 @@ def profiles(part_sets: PartSets, request: Request) -> dict[str, Profile]:
     roles = [*request.groups, "actual"]
     samples = [_sample(parts, request, roles) for parts in part_sets]
     rows = _lowest(concat(samples, request.names)).filter(pl.col("n") > 0)
-    return {role: _profile(rows[role], rows["n"]) for role in roles}
+    return {role: profile(rows[role], rows["n"]) for role in roles}
 
 
 def _sample(parts: Iterable[Part], request: Request, roles: Sequence[str]) -> pl.DataFrame:
@@ -78,7 +78,7 @@ def _typed(column: pl.Series, style: TextFormat) -> pl.Series:
     return text if typed is None else typed
 
 
-def _profile(column: pl.Series, counts: pl.Series) -> Profile:
+def profile(column: pl.Series, counts: pl.Series) -> Profile:
     rows = pl.DataFrame({"value": comparable(column), "n": counts})
     summed = rows.lazy().drop_nulls().group_by("value").sum().sort("value").with_columns(upto=pl.col("n").cum_sum())
     values = summed.collect(engine="in-memory")

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from crosstally.sources.databases.session import Session
     from crosstally.sqlgen.cells import Scan
 
+_UNCUT = (pl.String, pl.Categorical, pl.Boolean)
+
 
 @dataclass
 class LocalSlicing:
@@ -57,9 +59,24 @@ class DatabaseSlicing:
         scan, roles = self.scan, [*self.scan.request.groups, "actual"]
         for role in (role for role in roles[:-1] if not scan.dialect.is_plain(scan.types[role])):
             raise CrosstallyError(f"Cannot slice by {scan.request.names[role]!r}: it is {UNSUPPORTED}. Cast it.")
+        found = self._sampled() if scan.dialect.is_duckdb else {}
+        roles = [role for role in roles if role not in found]
         rows = self.session.fetch(scan, slices.profiles(scan, roles))
         rows = rows.cast(dict.fromkeys(["side", "n", "upto", "whole", "kinds"], pl.Int64)).sort("upto")
-        return {role: _profile(rows.filter(side=side), role) for side, role in enumerate(roles)}
+        return found | {role: _profile(rows.filter(side=side), role) for side, role in enumerate(roles)}
+
+    def _sampled(self) -> dict[str, Profile]:
+        """DuckDB is in this process, so its numbers and times are cut by a sample too: 4x on a million rows.
+
+        Text is not, because a value that the sample missed would get no bin.
+        """
+        from crosstally.sqlgen import slices
+
+        scan = self.scan
+        if not (roles := [role for role in scan.request.groups if scan.dtype(role) not in _UNCUT]):
+            return {}
+        rows = self.session.fetch(scan, slices.sample(scan, roles, profiles.SAMPLE_ROWS)).filter(pl.col("n") > 0)
+        return {role: profiles.profile(rows[role], rows["n"].cast(pl.Int64)) for role in roles}
 
     def count(self, binnings: Sequence[Binning], depth: int) -> Cells:
         from crosstally.engines import database

@@ -40,6 +40,12 @@ def profiles(scan: Scan, roles: Sequence[str]) -> Node:
     return stages.finish(select.where((col("place") <= MAX_VALUES).or_(before < after)))
 
 
+def sample(scan: Scan, roles: Sequence[str], rows: int) -> Node:
+    """In DuckDB, an even sample that is the same on every run. Its own is so only on one thread."""
+    columns = {role: scan.column(role) for role in roles} | {"n": scan.row_measures().get(ROWS, exp.convert(1))}
+    return scan.select(*nodes.aliased(columns)).order_by(exp.func("HASH", over(exp.RowNumber()))).limit(rows)
+
+
 @dataclass(frozen=True)
 class SliceScan(Scan):
     """A scan whose cells are those of every bin and pair of bins, by SLICE."""
