@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -22,7 +21,7 @@ CODES = {"rating": 5, "weekday": 7, "hour": 24}
 NUMBERS = ("amount", "latency", "tenure")
 OVER = [*TEXTS, *CODES, *NUMBERS]
 PLANTED = "device = 'device 1' AND rating = 2"
-# sliceline runs in a process of its own: $SLICELINE_PYTHON, if it is installed elsewhere.
+# It takes gigabytes, so it has a process of its own.
 SLICELINE = """
 import json, sys, pandas, sliceline
 rows = pandas.read_parquet(sys.argv[1])
@@ -105,7 +104,7 @@ def main():
             sliceline(name, table(200_000), path)
         print()
         header("Work", "Time", "Peak memory", "Target")
-        for pieces in (10, 100):
+        for pieces in (10, 50, 100):
             if wanted(name := f"Slices in {pieces}M rows of Parquet"):
                 memory.write(path, [(piece := table(MILLION)).to_arrow()] * pieces)
                 call = "int(ct.find_slices(path, 'y', 'p')['rows'][0])"
@@ -125,7 +124,7 @@ def by_hand(name, frame):
 def sliceline(name, frame, path):
     """It is given the numbers already cut, and its start-up is not timed."""
     binned(frame).with_columns(pl.col(*TEXTS).rank("dense")).collect().write_parquet(path)
-    command = [os.environ.get("SLICELINE_PYTHON", sys.executable), "-c", SLICELINE, path]
+    command = [sys.executable, "-c", SLICELINE, path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as rival:
         rival.stdout.readline()
 

@@ -101,12 +101,13 @@ def test_chance_alone_is_rarely_listed(chance):
     assert np.mean(alarms) <= 0.05
 
 
-def test_a_planted_pair_comes_first_and_its_kin_leave_room_for_a_second():
+@pytest.mark.parametrize(("rows", "runs", "milder"), [(4000, 20, 0.3), (300_000, 3, 0.1)])
+def test_a_planted_pair_comes_first_and_its_kin_leave_room_for_a_second(rows, runs, milder):
     """`born` nearly copies `age`."""
     random, pair = np.random.default_rng(2), (pl.col("age") >= 60) & (pl.col("device") == "tablet")
-    chance = pl.when(pair).then(0.6).when(shop="c").then(0.3).otherwise(0.05)
-    for _ in range(20):
-        frame = scored(features(random), chance, random)
+    chance = pl.when(pair).then(0.6).when(shop="c").then(milder).otherwise(0.05)
+    for _ in range(runs):
+        frame = scored(features(random, rows), chance, random)
         first, second, *others = ct.find_slices(frame, "y", "p")["slice"]
         found, planted = frame.select(pl.sql_expr(first).alias("found"), pair)
         assert (found & planted).sum() > 0.8 * (found | planted).sum()

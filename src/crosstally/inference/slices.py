@@ -105,27 +105,34 @@ def search(numbers: Array, counts: Array, binnings: Sequence[Binning], depth: in
     spread = whole[MISTAKES] * (whole[TRIALS] - whole[MISTAKES]) * trials * (whole[TRIALS] - trials)
     pairs = np.array((is_tried & (excess > 0) & (2 * whole[TRIALS] * excess**2 > bar * spread)).nonzero())
     own = boxes[:, pairs[0], pairs[1]]
-    evidence = _evidence(own, whole)
-    # A pair must be worse than the rest of each of its parents too, or the parent alone is the finding.
-    passes = (evidence > bar) & (_evidence(own, boxes[:, 0, pairs[0]]) > bar)
-    passes &= (pairs[0] == 0) | (_evidence(own, boxes[:, 0, pairs[1]]) > bar)
+    evidence, passes = _evidence(own, whole), _passes(pairs, own, boxes[:, 0], bar)
     ranked = passes.nonzero()[0][np.argsort(-evidence[passes], kind="stable")]
-    listed = ranked[_distinct(table, pairs[:, ranked], own[:, ranked], whole, bar, n)]
+    listed = ranked[_distinct(table, pairs[:, ranked], own[:, ranked], boxes[:, 0], bar, n)]
     p_value = np.vectorize(math.erfc, "d")(np.sqrt(evidence[listed] / 2)) * tried
     conditions = np.stack([table.atoms[end[pairs[:, listed].T]] for end in (table.start, table.stop - 1)], -1)
     return Found(conditions, own[:, listed], whole, p_value, table.atoms, tried)
 
 
-def _distinct(table: _Table, pairs: Array, counts: Array, whole: Array, bar: float, n: int) -> list[int]:
+def _passes(pairs: Array, counts: Array, singles: Array, bar: float) -> Array:
+    """A pair must be worse than the rest of each of its parents too, or the parent alone is the finding.
+
+    `singles` are the counts of each condition by itself.
+    """
+    wholes = (np.zeros(1, np.intp), pairs[0], pairs[1] * (pairs[0] > 0))
+    return np.asarray(np.all([_evidence(counts, singles[:, whole]) > bar for whole in wholes], 0))
+
+
+def _distinct(table: _Table, pairs: Array, counts: Array, singles: Array, bar: float, n: int) -> list[int]:
     """Take the strongest, set its rows aside, and keep the others that still pass and have most of their excess."""
     listed: list[int] = []
-    alive, excess = np.arange(counts.shape[1]), _excess(counts, whole)
+    alive, excess = np.arange(counts.shape[1]), _excess(counts, singles[:, :1])
     while len(alive) and len(listed) < n:
         listed.append(alive[0])
         shares, taken = table.shares(pairs[:, alive[0]]), counts[:, :1]
         counts = np.maximum(counts - taken * shares[:, pairs[0, alive]] * shares[:, pairs[1, alive]], 0)
-        whole = whole - taken
-        stays = (_evidence(counts, whole) > bar) & (_excess(counts, whole) > excess[alive] / 2) & (alive != alive[0])
+        singles = np.maximum(singles - taken * shares, 0)
+        stays = _passes(pairs[:, alive], counts, singles, bar) & (_excess(counts, singles[:, :1]) > excess[alive] / 2)
+        stays[0] = False
         alive, counts = alive[stays], counts[:, stays]
     return listed
 
