@@ -31,7 +31,7 @@ from crosstally.model.options import Average, Engine, IfExists, Missing, Output
 ARRAY = "NDArray[Any]"
 WHOLE = {"by": "None = None", "output": "None = None"}
 # An overload may narrow these, so they stay out of the shared TypedDicts.
-NARROWED = ("data", "output", "pos_label")
+NARROWED = ("data", "output", "pos_label", "threshold")
 
 
 def either_form(narrowed, result):

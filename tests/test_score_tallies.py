@@ -148,4 +148,4 @@ def test_a_page_of_ten_classes_reads_its_file_twice(tmp_path, monkeypatch):
     reads = spied(monkeypatch, Files, "part_sets")
     command(["scores", str(path), "y", *names, "-o", str(tmp_path / "page.html")], standalone_mode=False)
     assert (tmp_path / "page.html").read_text().count("<polyline") == 30
-    assert len(reads) == 3
+    assert len(reads) == 2

@@ -306,13 +306,13 @@ def cohen_kappa_score(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
 
 @overload
 def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
-    ci: float = 0.95, data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    ci: float = 0.95, threshold: float | tuple[float, float] | None = None, data: None = None,
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
     ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: None = None) -> pd.DataFrame:
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: None = None) -> pd.DataFrame:
     """Two models on the same rows and classes: `*by, metric, a, b, delta, delta_low, delta_high, p_value`."""
 @overload
 def compare(table: _Polars, /, y_true: str | pl.Expr, y_a: Any, y_b: Any, *, by: Keys | None = None,
@@ -989,6 +989,35 @@ def brier_score_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ...,
     pos_label: Any = None, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
 
 @overload
+def calibration_error(y_true: Any, y_proba: Any, *, n_bins: int = 10,
+    strategy: Literal['uniform', 'quantile'] = 'uniform', by: None = None, data: Any = None,
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> float:
+    """The expected calibration error: the mean gap between `calibration_table`'s score and rate, by the bins' weight."""
+@overload
+def calibration_error(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
+    strategy: Literal['uniform', 'quantile'] = 'uniform', by: None = None, data: Any = None,
+    pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> float: ...
+@overload
+def calibration_error(y_true: Any, y_proba: Any, *, n_bins: int = 10,
+    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys, data: None = None, pos_label: Any = None,
+    output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+@overload
+def calibration_error(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
+    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys, data: Any = None, pos_label: Any = None,
+    output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
+@overload
+def calibration_error(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_proba: Any, *,
+    n_bins: int = 10, strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys, data: Any = None,
+    pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+@overload
+def calibration_error(*columns: Any, y_true: Values = ..., y_proba: Values = ..., n_bins: int = 10,
+    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: Any = None,
+    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
+
+@overload
 def calibration_table(y_true: Any, y_proba: Any, *, n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: None = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -1015,6 +1044,34 @@ def calibration_table(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, 
 @overload
 def calibration_table(*columns: Any, y_true: Values = ..., y_proba: Values = ..., n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: Any = None,
+    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
+
+@overload
+def gains_table(y_true: Any, y_score: Any, *, top: float | Iterable[float] = (0.01, 0.05, 0.1, 0.2, 0.5),
+    by: Keys | None = None, data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> pd.DataFrame:
+    """`*by, top, rows, threshold, precision, recall, lift` among the rows with the highest scores."""
+@overload
+def gains_table(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *,
+    top: float | Iterable[float] = (0.01, 0.05, 0.1, 0.2, 0.5), by: Keys | None = None, data: Any = None,
+    pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
+@overload
+def gains_table(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any, *,
+    top: float | Iterable[float] = (0.01, 0.05, 0.1, 0.2, 0.5), by: Keys | None = None, data: Any = None,
+    pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+@overload
+def gains_table(y_true: Any, y_score: Any, *, top: float | Iterable[float] = (0.01, 0.05, 0.1, 0.2, 0.5),
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Literal['polars'],
+    **options: Unpack[_Ranking]) -> pl.DataFrame: ...
+@overload
+def gains_table(table: object, /, y_true: str | pl.Expr, y_score: Any, *,
+    top: float | Iterable[float] = (0.01, 0.05, 0.1, 0.2, 0.5), by: Keys | None = None, data: Any = None,
+    pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Ranking]) -> pl.DataFrame: ...
+@overload
+def gains_table(*columns: Any, y_true: Values = ..., y_score: Values = ...,
+    top: float | Iterable[float] = (0.01, 0.05, 0.1, 0.2, 0.5), by: Keys | None = None, data: Any = None,
     pos_label: Any = None, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
 
 @overload
@@ -1124,6 +1181,39 @@ def roc_curve(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Exp
 @overload
 def roc_curve(*columns: Any, y_true: Values = ..., y_score: Values = ..., drop_intermediate: bool = True,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
+    **options: Unpack[_Ranking]) -> Any: ...
+
+@overload
+def score_report(y_true: Any, y_score: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
+    averages: Iterable[str] | None = None, ci: float | None = None, baseline: Baseline | None = None,
+    data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> pd.DataFrame:
+    """`*by, [label,] roc_auc, average_precision, log_loss, brier, support`, from one scan."""
+@overload
+def score_report(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,
+    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
+    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, output: None = None,
+    **options: Unpack[_Ranking]) -> _Polars: ...
+@overload
+def score_report(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any, *,
+    by: Keys | None = None, metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None,
+    ci: float | None = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
+    output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+@overload
+def score_report(y_true: Any, y_score: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
+    averages: Iterable[str] | None = None, ci: float | None = None, baseline: Baseline | None = None,
+    data: Any = None, pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Ranking]) -> pl.DataFrame: ...
+@overload
+def score_report(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,
+    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
+    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, output: Literal['polars'],
+    **options: Unpack[_Ranking]) -> pl.DataFrame: ...
+@overload
+def score_report(*columns: Any, y_true: Values = ..., y_score: Values = ..., by: Keys | None = None,
+    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
+    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
     **options: Unpack[_Ranking]) -> Any: ...
 
 @overload

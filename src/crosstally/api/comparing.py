@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from numbers import Real
 from typing import Unpack
 
 import polars as pl
@@ -16,20 +19,28 @@ from crosstally.api.keywords import (
     Table,
     Values,
 )
+from crosstally.api.scores.report import compare_scores
 from crosstally.api.tallies import Tally
+from crosstally.api.verdict import Figures, Verdict
 from crosstally.errors import CrosstallyError
 from crosstally.inference import paired
-from crosstally.model.figures import Target
+from crosstally.model.choosing import Ranges
+from crosstally.model.figures import Gate, Target, names_scores
+from crosstally.model.options import distinct_names
+from crosstally.model.request import by_roles
+from crosstally.sources.tallied import Tallied
 
 MEANINGS = {
     "y_a": "The first model's predictions, given as `y_true` is.",
     "y_b": "The second model's predictions.",
-    "compare.metrics": 'More figures, named as in gates: "mcc", "weighted.recall", "class[fraud].recall", "each.f1".',
+    "compare.metrics": 'More figures, named as in gates: "mcc", "weighted.recall", "class[fraud].recall", "each.f1". '
+    'With "roc_auc" or any other metric of `score_report`, the two columns are scores.',
+    "compare.threshold": "Reads both columns as scores. A pair gives each its own cut, and `y_b` may then be left out.",
 }
 
 
 @call_forms
-def compare(
+def compare(  # type: ignore[misc]  # its threshold may be a pair
     y_true: Values = None,
     y_a: Values = None,
     y_b: Values = None,
@@ -37,6 +48,7 @@ def compare(
     by: Keys | None = None,
     metrics: Iterable[str] | None = None,
     ci: float = 0.95,
+    threshold: float | tuple[float, float] | None = None,
     **options: Unpack[Scoring],
 ) -> Table:
     """Two models on the same rows and classes: `*by, metric, a, b, delta, delta_low, delta_high, p_value`.
@@ -45,24 +57,65 @@ def compare(
     unless `labels` says otherwise. `p_value` is McNemar's exact test, on the unweighted
     accuracy row. A null prediction is never dropped: `missing="drop"` counts it as a miss.
 
+    With metrics of scores, those alone are compared, and `p_value` is the paired z test: DeLong's, for the AUC.
+
     `compare(tally_a, tally_b)` takes two independent samples, so its intervals are unpaired and its test is Pearson's.
     """
     if isinstance(options.get("data"), Tally):
         raise CrosstallyError(
             "A tally does not know which rows two models both got right. Pass the table, or two tallies."
         )
-    names = dict.fromkeys(["accuracy", "macro.f1", *([metrics] if isinstance(metrics, str) else metrics or ())])
-    targets = [Target.in_report(name) for name in names]
+    cuts = list(threshold) if isinstance(threshold, Iterable) else []
+    if isinstance(threshold, Iterable) and not (len(cuts) == 2 and all(map(_is_finite, cuts))):
+        raise CrosstallyError(f"threshold must be a number, or a pair of finite ones, not {threshold!r}.")
+    keywords = {**options, "ci": ci, "threshold": cuts[0] if cuts else threshold}
+    if names_scores(names := distinct_names(metrics or ())):
+        if isinstance(y_a, Tally):
+            raise CrosstallyError("Scores are compared row by row. For two tallies, use score_report(b, baseline=a).")
+        return compare_scores(y_true, y_a, y_b, by, names, keywords)
+    targets = [Target.in_report(name) for name in distinct_names(["accuracy", "macro.f1", *names])]
     for target in (target for target in targets if target.end):
         raise CrosstallyError(f"compare gives every figure an interval. Write {target.text.removesuffix(target.end)}.")
     if isinstance(y_a, Tally) and y_b is None:
-        return compare_tallies(y_true, y_a, by, targets, {**options, "ci": ci})
+        return compare_tallies(y_true, y_a, by, targets, keywords)
     if options.get("missing") == "drop":
-        options["missing"] = "wrong"
+        keywords["missing"] = "wrong"
+    y_b = y_a if cuts and y_b is None else y_b
     models = [(column_name(y_a, "y_a"), y_a), (column_name(y_b, "y_b"), y_b)]
-    call = Call.reading(y_true, "predictions", models, by, {**options, "ci": ci}).checked(scores_positive=False)
+    call = Call.reading(y_true, "predictions", models, by, keywords).checked(scores_positive=False)
 
     def build(call: Call) -> pl.DataFrame:
-        return paired.comparison(call.matrix(), targets, ci)
+        return paired.comparison((_cut_apart(call, cuts) if cuts else call).matrix(), targets, ci)
 
     return call.tidy(build, paired.COLUMNS)
+
+
+def _is_finite(cut: object) -> bool:
+    return isinstance(cut, Real) and math.isfinite(cut)
+
+
+def _cut_apart(call: Call, cuts: Sequence[float]) -> Call:
+    """The call, counted. Each score is read as one more key, whose two ranges meet at its own cut."""
+    request = call.request
+    keys = dict(zip(request.predictions, by_roles(len(request.groups) + 2)[-2:], strict=True))
+    columns, names = ({keys.get(role, role): v for role, v in of.items()} for of in (request.columns, request.names))
+    ranges = {key: Ranges(columns[key], [cut]) for key, cut in zip(keys.values(), cuts, strict=True)}
+    keyed = replace(request, columns=columns, names=names, groups=[*request.groups, *ranges], predictions=(), scores=())
+    keyed = replace(keyed, derived={**request.derived, **ranges}, options=replace(call.options, threshold=None))
+    cells = call.source.count(keyed)
+    frame = cells.frame.with_columns(**{role: pl.col(key).to_physical() > 0 for role, key in keys.items()})
+    return replace(call, source=Tallied(replace(cells, frame=frame.drop(ranges), names=request.names)))
+
+
+class _Comparison(Figures):
+    def of(self, target: Target) -> pl.DataFrame:
+        metric, keys = self.table["metric"], dict(zip(by_roles(len(self.by)), self.table.get_columns(), strict=False))
+        label = metric.str.extract(rf"(?s)^class\[(.*)\]\.{pl.escape_regex(target.metric)}$")
+        chosen = label.is_not_null() if target.scope == "each" else metric == target.text
+        rows = pl.DataFrame(keys | {"label": label, "value": self.table[target.end]})
+        return rows.filter(chosen).with_columns(absent=False, in_truth=True)
+
+
+def verdict(table: pl.DataFrame, gates: Sequence[Gate]) -> Verdict:
+    """Gates on the columns of `compare`'s table."""
+    return Verdict.of(gates, _Comparison(table, tuple(table.columns[: -len(paired.COLUMNS)])), None)

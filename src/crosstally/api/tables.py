@@ -21,6 +21,7 @@ from crosstally.api.keywords import (
     Table,
     Values,
 )
+from crosstally.api.scores.report import check_scores
 from crosstally.api.tallies import Tally
 from crosstally.api.verdict import Verdict
 from crosstally.derive import tables
@@ -28,8 +29,8 @@ from crosstally.derive.matrix import Matrix
 from crosstally.errors import CrosstallyError
 from crosstally.labels import positive
 from crosstally.model import ids, tallyfile
-from crosstally.model.figures import Gate, Target
-from crosstally.model.options import Layout, check_choice, check_count
+from crosstally.model.figures import Gate, Target, names_scores
+from crosstally.model.options import Layout, check_choice, check_count, distinct_names
 from crosstally.model.request import check_key_names
 
 
@@ -101,11 +102,14 @@ def check(
     """Test gates on the report's figures. The verdict is true if each holds in every group.
 
     A gate also fails on NaN, on a class that does not occur, and on a group with no rows to score.
+    Gates on `score_report`'s figures, such as "roc_auc_low>=0.8", read `y_pred` as scores.
 
     >>> check([0, 1, 1], [0, 1, 0], require=["accuracy>=0.5", "each.recall>0.5"])
     Gate passed: accuracy>=0.5
     Gate failed: each.recall>0.5: class 1 has 0.5, and the bound is > 0.5.
     """
+    if names_scores(require := distinct_names(require)):
+        return check_scores(y_true, y_pred, require, baseline, by, {**options, "ci": ci})
     if not (gates := Gate.parse_all(require, Target.in_report, baseline=baseline is not None)):
         raise CrosstallyError("require names no gate, so nothing could fail. Pass one, such as 'macro.f1>=0.8'.")
     call = Call.of(y_true, y_pred, by, {**options, "ci": ci})

@@ -130,29 +130,39 @@ def merge(**arguments: Any) -> int:
 @command.command()
 @flags.together(*map(click.argument, ("source", "y_true", "pred_a", "pred_b")))
 @click.option("--metrics", "--metric", multiple=True, metavar="A,B,...", help="More figures, named as in gates.")
-@flags.together(flags.naming, flags.deciding, flags.showing, flags.interval, flags.output, flags.counting)
+@flags.together(flags.naming, flags.deciding)
+@click.option("--threshold-b", type=float, help="PRED_B's own threshold. Both may name the same column of scores.")
+@flags.together(flags.showing, flags.interval, flags.output, flags.require, flags.counting)
 def compare(**arguments: Any) -> int:
     """Two models on the same rows: the difference (B - A), its interval, and McNemar's test.
+
+    With metrics of scores, such as roc_auc, the columns are scores and the test is DeLong's. A GATE is a figure
+    and one of this table's columns: roc_auc.delta_low>=0, macro.f1.delta>0 or accuracy.p_value<0.05.
 
     \b
     Examples:
       crosstally compare predictions.parquet y old new
       crosstally compare predictions.parquet y old new --by region --metrics 'mcc,class[fraud].recall'
+      crosstally compare predictions.parquet y old_p new_p --require 'roc_auc.delta_low>=0'
     """
     return _run("compare", arguments)
 
 
 @command.command()
-@flags.together(click.argument("source"), click.argument("y_true"))
-@click.argument("scores", nargs=-1, required=True, metavar="SCORE...")
-@flags.together(flags.naming, flags.missing, flags.output, flags.require)
-@click.option("--baseline", metavar="FILE", help="An earlier run's JSON output, for delta. gates.")
+@flags.together(click.argument("source"), click.argument("y_true", required=False))
+@click.argument("scores", nargs=-1, metavar="[SCORE]...")
+@click.option(
+    "--metrics", "--metric", multiple=True, metavar="A,B,...", help="The figures to show, or calibration_error."
+)
+@flags.together(flags.naming, flags.missing, flags.interval, flags.output, flags.require)
+@click.option("--baseline", metavar="FILE", help="Show the change from a score tally, or an earlier run's JSON.")
 @flags.reading
 def scores(**arguments: Any) -> int:
     """ROC AUC, average precision, log loss and the Brier score. The HTML page has the curves.
 
     One SCORE column belongs to --pos-label. Several are named after their classes, or given as CLASS=COLUMN.
-    A GATE is roc_auc>=0.9 or log_loss<=0.3, and with several columns also each.roc_auc>=0.8.
+    If none is, each is one model's. A saved score tally needs no columns. A GATE is roc_auc>=0.9,
+    roc_auc_low>=0.85 or log_loss<=0.3, and with a column for each class also each.roc_auc>=0.8.
 
     \b
     Examples:

@@ -21,3 +21,28 @@ class ArrayAlgebra:
 
     def divide(self, numerator: Array, denominator: Array, otherwise: float = np.nan) -> Array:
         return quotient(numerator, denominator, otherwise)
+
+
+class NumpyRows:
+    """The terms of scores, with an entry for each row."""
+
+    def log(self, term: Array) -> Array:
+        return np.asarray(np.log(term))
+
+    def floor(self, term: Array) -> Array:
+        return np.asarray(np.floor(term))
+
+    def abs(self, term: Array) -> Array:
+        return np.asarray(np.abs(term))
+
+    def sign(self, term: Array) -> Array:
+        return np.asarray(np.sign(term))
+
+    def clip(self, term: Array, low: float, high: float) -> Array:
+        return term.clip(low, high)
+
+    def flag(self, condition: Array) -> Array:
+        return condition.astype(np.float64)
+
+    def divide(self, numerator: Array, denominator: Array) -> Array:
+        return quotient(numerator, denominator, 0.0)

@@ -13,7 +13,8 @@ import polars as pl
 
 from crosstally.errors import CrosstallyError, unknown
 from crosstally.formulas.counts import AVERAGES, METRICS, find_metric
-from crosstally.model.options import distinct_names
+from crosstally.formulas.scores import REPORT_METRICS, SCORE_AVERAGES, SCORE_METRICS, ScoreMetric, find_score_metric
+from crosstally.model.options import check_choice, distinct_names
 
 _TARGET = re.compile(r"(?:class\[(?P<label>.*)\]\.|(?P<scope>[a-z]+)\.)?(?P<name>[a-z][a-z0-9_.]*)", re.DOTALL)
 _GATE = re.compile(
@@ -30,6 +31,7 @@ _COMPARISONS: Mapping[str, Callable[[Any, Any], Any]] = {
 }
 # Scores are exact to about this, so 0.9 - 0.8 does not fail a gate of 0.1.
 _DIGITS = 12
+COMPARED = ("a", "b", "delta", "delta_low", "delta_high", "p_value")
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,26 @@ class Target:
         if target.end and not metric.has_interval:
             raise CrosstallyError(f"{metric.name} is no estimate, so it has no interval. Write {metric.name}.")
         return target if metric.counts_rows else replace(target, highest=1.0)
+
+    @classmethod
+    def in_scores(cls, text: str) -> Target:
+        """A target whose metric is one of scores. With a score for each class, a bare name is the macro average."""
+        target = cls.parse(text)
+        metric = find_score_metric(target.metric)
+        if target.scope == "micro" or (target.end and metric.counts_rows):
+            raise CrosstallyError(f"There is no figure {text!r} for scores. Write {metric.name}.")
+        return replace(target, highest=metric.highest)
+
+    @classmethod
+    def in_comparison(cls, text: str) -> Target:
+        """A column of `compare` for one figure, such as `roc_auc.delta_low`. The column stands as its `end`."""
+        figure, _, column = text.rpartition(".")
+        if column not in COMPARED or not figure:
+            raise CrosstallyError(
+                f"Write a figure and then one of {', '.join(COMPARED)}, as in roc_auc.delta_low, not {text!r}."
+            )
+        target = cls.in_scores(figure) if names_scores([figure]) else cls.in_report(figure)
+        return replace(target, end=column, highest=1.0 if column == "p_value" else target.highest)
 
     @property
     def column(self) -> str:
@@ -119,3 +141,34 @@ class Gate:
         rounded = value.cast(pl.Float64).fill_nan(None).round(_DIGITS)
         holds: pl.Series = _COMPARISONS[self.sign](rounded, round(self.bound, _DIGITS))
         return holds.fill_null(False)
+
+
+def names_scores(figures: Iterable[str]) -> bool:
+    """Whether any of these figures or gates is on a metric that only scores have."""
+    texts = (gate["target"] if (gate := _GATE.fullmatch(text)) else text for text in figures)
+    return any(
+        Target.parse(text).metric in SCORE_METRICS.keys() - METRICS.keys() for text in texts if _TARGET.fullmatch(text)
+    )
+
+
+@dataclass(frozen=True)
+class ScoreLayout:
+    """The columns and summary rows of a report of scores."""
+
+    metrics: tuple[ScoreMetric, ...]
+    averages: tuple[str, ...]
+    # The caller asked for them by name, so one that cannot be had is an error.
+    named: bool
+    named_averages: bool
+
+    @classmethod
+    def of(cls, metrics: str | Iterable[str] | None, averages: str | Iterable[str] | None) -> ScoreLayout:
+        names = distinct_names([*distinct_names(REPORT_METRICS if metrics is None else metrics), "support"])
+        for average in (averages := distinct_names(averages or ())):
+            check_choice("averages", average, SCORE_AVERAGES)
+        return cls(tuple(map(find_score_metric, names)), averages, metrics is not None, bool(averages))
+
+    @property
+    def columns(self) -> list[str]:
+        """Every name that a figure's column may have."""
+        return [metric.name + end for metric in self.metrics for end in ("", "_low", "_high", "_delta", "_bound")]

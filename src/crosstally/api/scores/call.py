@@ -106,6 +106,14 @@ class ScoreCall:
         task = replace(task, request=request).of_models(task.classes)
         return compute(call.source.scores(), replace(task, may_be_empty=call.may_be_empty))
 
+    def on_tally(self, tally: Tally) -> ScoreCall:
+        """The same call on a tally of its rows."""
+        options = self.call.options
+        picked = options.pos_label if tally.cells.classes else None
+        return self.of(
+            None, None, None, {"data": tally, "missing": options.missing, "labels": options.labels, "pos_label": picked}
+        )
+
     def require_one_column(self, function: str) -> ScoreCall:
         if self.task.width > 1:
             raise CrosstallyError(f"{function} takes one score column. Pass one class's, with that class as pos_label.")

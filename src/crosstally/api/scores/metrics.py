@@ -38,7 +38,7 @@ MEANINGS = {
 }
 
 
-def _figures(call: ScoreCall, name: str, compute: Callable[[Backend, ScoreTask], Figures]) -> Any:
+def figures(call: ScoreCall, name: str, compute: Callable[[Backend, ScoreTask], Figures]) -> Any:
     if call.call.by:
         columns = ["label", name] if call.task.width > 1 else [name]
         return call.tidy(lambda backend, task: compute(backend, task).table(name), columns)
@@ -78,7 +78,7 @@ def roc_auc_score(
     if max_fpr is not None and not (0 < max_fpr <= 1 and (width == 1 or max_fpr == 1)):
         raise CrosstallyError(f"max_fpr needs one score column and a rate above 0 and up to 1, not {max_fpr!r}.")
     limit = None if max_fpr == 1 else max_fpr
-    return _figures(call, "roc_auc", lambda backend, task: summaries.roc_auc(backend, task, average, limit, ovo))
+    return figures(call, "roc_auc", lambda backend, task: summaries.roc_auc(backend, task, average, limit, ovo))
 
 
 @partial(call_forms, shown_defaults={"pos_label": 1})  # make_scorer passes the scores of this class
@@ -93,9 +93,7 @@ def average_precision_score(
     """The mean of the precision at each positive row's score, with no interpolation."""
     check_choice("average", average, ("macro", "weighted", "micro", "samples", None))
     call = ScoreCall.of(y_true, y_score, by, options, "one")
-    return _figures(
-        call, "average_precision", lambda backend, task: summaries.average_precision(backend, task, average)
-    )
+    return figures(call, "average_precision", lambda backend, task: summaries.average_precision(backend, task, average))
 
 
 @call_forms
@@ -109,7 +107,7 @@ def log_loss(
 ) -> Number:
     """The mean of -log(probability of the actual class), or with `normalize=False` the sum."""
     call = ScoreCall.of(y_true, y_proba, by, options, "greatest")
-    return _figures(
+    return figures(
         call, "log_loss", lambda backend, task: summaries.loss(backend, task, terms.log_loss, normalize=normalize)
     )
 
@@ -127,9 +125,7 @@ def brier_score_loss(
     check_choice("scale_by_half", scale_by_half, ("auto", True, False))
     call = ScoreCall.of(y_true, y_proba, by, options, "greatest number")
     scale = 0.5 if (call.task.width < 3 if scale_by_half == "auto" else scale_by_half) else 1.0
-    return _figures(
-        call, "brier", lambda backend, task: summaries.loss(backend, task, terms.squared_error, scale=scale)
-    )
+    return figures(call, "brier", lambda backend, task: summaries.loss(backend, task, terms.squared_error, scale=scale))
 
 
 @call_forms
@@ -149,9 +145,7 @@ def top_k_accuracy_score(
         raise CrosstallyError(
             f"k counts classes, not rows, and with {classes:,} classes every row is in the top {k:,}. Pass a smaller k."
         )
-    return _figures(
-        call, "top_k_accuracy", lambda backend, task: summaries.top_k(backend, task, k, normalize=normalize)
-    )
+    return figures(call, "top_k_accuracy", lambda backend, task: summaries.top_k(backend, task, k, normalize=normalize))
 
 
 @call_forms

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import polars as pl
-
 from crosstally.api.scores.call import ScoreCall
+from crosstally.api.scores.evaluation import ScoreEvaluation
 from crosstally.api.scores.tallies import tallied
 from crosstally.api.tallies import Tally
 from crosstally.derive.scores.calibration import calibration
@@ -19,12 +18,18 @@ from crosstally.render.lines import Chart, calibration_chart, precision_recall_c
 _MAX_LINES = 10
 
 
-def overview(cells: ScoreCells, table: pl.DataFrame) -> Document:
-    notes = list(cells.notes)
+def report(evaluation: ScoreEvaluation) -> Document:
+    scored, cells = evaluation.scored, evaluation.scored.cells
+    notes, several = list(cells.notes), cells.task.width > 1
     if not cells.has_probabilities():
         notes.append("The scores run from {:g} to {:g}, so they have no losses.".format(*cells.score_range()))
-    several = cells.task.width > 1
-    return Document("Scores", table, len(cells.task.request.by) + 2 * several, notes=notes, scoped=several)
+    if cells.options.ci is not None:
+        notes.append(f"Brackets hold {cells.options.ci * 100:g}% intervals, which assume independent rows.")
+    if evaluation.baseline is not None:
+        notes.append("Parentheses hold the change from the baseline.")
+    if scored.is_banded:
+        notes.append("The scores were tallied in bands. The exact AUC is within roc_auc_bound.")
+    return Document("Scores", evaluation.report(), len(scored.by) + 2 * several, notes=notes, scoped=several)
 
 
 def sections(call: ScoreCall, cells: ScoreCells, document: Document, digits: int) -> list[Section]:
@@ -33,20 +38,20 @@ def sections(call: ScoreCall, cells: ScoreCells, document: Document, digits: int
     # One more scan, by bands, gives every curve in flat memory.
     tally = Tally(call.run(tallied))
     tally = tally.rollup() if cells.task.width > 1 else tally
-    banded = ScoreCall.of(None, None, None, {"data": tally, "missing": cells.options.missing})
+    banded = call.on_tally(tally)
     drawn = [_charts(banded, cells, place) for place in range(min(cells.task.width, _MAX_LINES))]
     charts = [
         (title, replace(first, lines=[line for each in drawn for line in each[title].lines][:_MAX_LINES]))
         for title, first in drawn[0].items()
     ]
-    lines = cells.task.width if cells.task.width > 1 else cells.groups
+    lines = cells.task.width if cells.task.width > 1 else cells.groups * cells.task.sides
     note = f"The first {_MAX_LINES} of {lines:,} lines." if lines > _MAX_LINES else ""
     return [document.section(digits), Section("charts", "Curves", charts, note)]
 
 
 def _charts(banded: ScoreCall, cells: ScoreCells, place: int) -> dict[str, Chart]:
     """A line for each group of one column, or with several columns a line for this one's class."""
-    backend, task = banded.call.source.scores(), banded.task.only(place)
+    backend, task = banded.call.source.scores(), banded.task.only(place) if banded.task.width > 1 else banded.task
     sweep, keys = Sweep.of(backend, task), len(task.request.by)
     charts = {
         "ROC": roc_chart(sweep.roc(True), keys),

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import Literal, Unpack
 
 from crosstally.api.forms import call_forms
 from crosstally.api.keywords import (
     Keys,
+    Number,
     Ranking,
     Table,
     Values,
 )
 from crosstally.api.scores.call import ScoreCall
-from crosstally.derive.scores import calibration
+from crosstally.api.scores.metrics import figures
+from crosstally.derive.scores import calibration, gains
 from crosstally.derive.scores.curves import Sweep
 from crosstally.errors import CrosstallyError
 from crosstally.formulas.counts import OUTCOMES, Metric, find_metric
@@ -25,6 +27,7 @@ from crosstally.model.options import check_choice, check_count, distinct_names
 _SHOWN = ("precision", "recall", "f1")
 
 MEANINGS = {
+    "top": "Where to cut the ranking: whole numbers of rows, or shares up to 1.0.",
     "thresholds": "The cuts to try. By default, each distinct score.",
     "metric": 'The report column to make best: "f1" by default.',
     "costs": 'The cost of each outcome, such as {"fp": 1, "fn": 5}, to minimise in place of a metric.',
@@ -48,6 +51,11 @@ def threshold_table(
     `score >= threshold` is positive. Any metric of the report can be named; per-class ones are those of the
     positive class.
     """
+    if isinstance(thresholds, Integral):
+        raise CrosstallyError(
+            f"thresholds={thresholds} could be a cut or a number of cuts. Pass [{thresholds}] for that one cut, "
+            f"or numpy.linspace(0, 1, {thresholds}) for so many."
+        )
     edges = None if thresholds is None else list(thresholds) if isinstance(thresholds, Iterable) else [thresholds]
     if edges is not None and not (edges and all(isinstance(cut, Real) and not math.isnan(cut) for cut in edges)):
         raise CrosstallyError(f"thresholds must be one or more numbers, not {edges!r}.")
@@ -122,6 +130,52 @@ def calibration_table(
             calibration.COLUMNS,
         )
     )
+
+
+@call_forms
+def calibration_error(
+    y_true: Values = None,
+    y_proba: Values = None,
+    *,
+    n_bins: int = 10,
+    strategy: Literal["uniform", "quantile"] = "uniform",
+    by: Keys | None = None,
+    **options: Unpack[Ranking],
+) -> Number:
+    """The expected calibration error: the mean gap between `calibration_table`'s score and rate, by the bins' weight.
+
+    >>> calibration_error([0, 1, 1, 1], [0.25, 0.25, 1.0, 1.0])
+    0.125
+    """
+    check_count("n_bins", n_bins)
+    check_choice("strategy", strategy, ("uniform", "quantile"))
+    call = ScoreCall.of(y_true, y_proba, by, options).require_one_column("calibration_error")
+    return figures(
+        call, "calibration_error", lambda b, t: calibration.error(b, t, n_bins, quantile=strategy == "quantile")
+    )
+
+
+@call_forms
+def gains_table(
+    y_true: Values = None,
+    y_score: Values = None,
+    *,
+    top: float | Iterable[float] = (0.01, 0.05, 0.1, 0.2, 0.5),
+    by: Keys | None = None,
+    **options: Unpack[Ranking],
+) -> Table:
+    """`*by, top, rows, threshold, precision, recall, lift` among the rows with the highest scores.
+
+    A share is rounded up to whole rows. Tied scores at the cut count in proportion.
+
+    >>> gains_table([1, 0, 1, 0], [0.9, 0.5, 0.5, 0.1], top=[1, 0.5])["precision"].tolist()
+    [1.0, 0.75]
+    """
+    tops = list(top) if isinstance(top, Iterable) else [top]
+    if not (tops and all(isinstance(each, Real) and each > 0 and (each < 1 or each % 1 == 0) for each in tops)):
+        raise CrosstallyError(f"top must be whole numbers of rows, or shares above 0 and up to 1.0, not {top!r}.")
+    call = ScoreCall.of(y_true, y_score, by, options).require_one_column("gains_table")
+    return call.tidy(lambda backend, task: gains.gains(backend, task, tops), gains.COLUMNS)
 
 
 def _metrics(names: Iterable[str]) -> list[Metric]:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from crosstally.derive.scores.backend import Backend
+from crosstally.derive.scores.summaries import Figures
 from crosstally.formulas import terms
 from crosstally.labels.scores import Bins, ScoreCells, ScoreTask
 from crosstally.util.codes import Array, factorize, quotient, running_sums, sums
@@ -42,6 +43,14 @@ def calibration(backend: Backend, task: ScoreTask, bins: int, *, quantile: bool)
     )
     columns = (keys % bins, low, high, rows.astype(np.int64), *(quotient(total, amount, np.nan) for total in summed))
     return cells.keyed(keys // bins, dict(zip(COLUMNS, columns, strict=True)))
+
+
+def error(backend: Backend, task: ScoreTask, bins: int, *, quantile: bool) -> Figures:
+    cells, parts = (_by_quantile if quantile else _by_width)(backend, task, bins)
+    cells.require_probabilities()
+    keys, place = factorize(parts.group * bins + parts.bin, cells.groups * bins)
+    gaps = abs(sums(place, parts.positives - parts.total, len(keys)))
+    return Figures(cells, quotient(sums(keys // bins, gaps, cells.groups), cells.support.sum(1), np.nan))
 
 
 def _by_quantile(backend: Backend, task: ScoreTask, bins: int) -> tuple[ScoreCells, _Binned]:

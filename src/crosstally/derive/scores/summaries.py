@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from crosstally.derive.arrays import ArrayAlgebra
 from crosstally.derive.scores.backend import Backend, Ranking
 from crosstally.formulas import terms
+from crosstally.formulas.scores import SCORE_METRICS, Totals
 from crosstally.labels.scores import ScoreCells, ScoreTask
-from crosstally.util.codes import Array, quotient, take
-
-OVERVIEW = ("roc_auc", "average_precision", "log_loss", "brier", "support")
+from crosstally.util.codes import Array, quotient
 
 
 @dataclass(frozen=True)
@@ -54,42 +54,15 @@ def average_precision(backend: Backend, task: ScoreTask, average: str | None) ->
     return averaged(cells, precisions(cells, sums["precisions"], pooled=pooled), average)
 
 
-def overview(backend: Backend, task: ScoreTask) -> tuple[ScoreCells, pl.DataFrame]:
-    """`*by, [scope, label,] *OVERVIEW` from two scans: one sorts, and one sums the losses."""
-    cells, sums = backend.ranked(task, Ranking({"pairs": terms.PAIRS_IN_ORDER, "precisions": terms.PRECISION}))
-    per_class = {"roc_auc": areas(cells, sums["pairs"]), "average_precision": precisions(cells, sums["precisions"])}
-    groups, width = np.arange(cells.groups), task.width
-    losses = {name: np.full(cells.groups, None) for name in ("log_loss", "brier")}
-    if cells.has_probabilities():
-        summed = backend.sums(task, {"log_loss": terms.log_loss, "brier": terms.squared_error})
-        losses = {name: mean(summed, name, scale=0.5 if name == "brier" and width < 3 else 1).values for name in losses}
-    support = cells.support.astype(cells.count.dtype)
-    leading, total = [], support.sum(1, keepdims=True)
-    if width > 1:
-        averages = ("macro", "weighted")
-        per_class = {
-            name: np.column_stack([values, *(averaged(cells, values, how).values for how in averages)])
-            for name, values in per_class.items()
-        }
-        rows = np.tile(np.arange(width + 2), cells.groups)
-        leading = [
-            pl.Series("scope", ["class"] * width + list(averages))[rows],
-            take(cells.classes(), rows.clip(0, width)).alias("label"),
-        ]
-        groups, total = groups.repeat(width + 2), np.column_stack([support[:, :-1], total, total])
-    figures = [pl.Series(name, values.ravel()) for name, values in per_class.items()]
-    figures += [pl.Series(name, values[groups].tolist(), pl.Float64) for name, values in losses.items()]
-    return cells, pl.DataFrame([*cells.key_columns(groups), *leading, *figures, pl.Series("support", total.ravel())])
-
-
 def areas(cells: ScoreCells, pairs: Array, *, pooled: bool = False) -> Array:
     """NaN where a group lacks a side: neither 0 nor 0.5 would be true."""
     positives, negatives = _sides(cells, pooled)
-    return quotient(pairs, positives * negatives, np.nan)
+    return np.asarray(SCORE_METRICS["roc_auc"].value(Totals(ArrayAlgebra(), 1, positives, negatives, {"pairs": pairs})))
 
 
 def precisions(cells: ScoreCells, sums: Array, *, pooled: bool = False) -> Array:
-    return quotient(sums, _sides(cells, pooled)[0], 0.0)
+    totals = Totals(ArrayAlgebra(), 1, *_sides(cells, pooled), {"precisions": sums})
+    return np.asarray(SCORE_METRICS["average_precision"].value(totals))
 
 
 def averaged(cells: ScoreCells, values: Array, average: str | None) -> Figures:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from crosstally.derive.arrays import NumpyRows
 from crosstally.derive.scores.backend import Draws, Ranking, Steps, by_side
-from crosstally.engines.ranking.memory import NumpyRows, Rows, by_column
+from crosstally.engines.ranking.memory import Rows, by_column
 from crosstally.engines.ranking.pieces import Piece
 from crosstally.errors import CrosstallyError
 from crosstally.formulas import terms

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from crosstally.derive.arrays import NumpyRows
 from crosstally.derive.scores.backend import Draws, Ranking, Steps
 from crosstally.engines.ranking import sorting
 from crosstally.engines.ranking.sorting import CHUNK, Sorted
@@ -17,29 +18,6 @@ from crosstally.labels.scores import ScoreCells, ScoreTask
 from crosstally.util import limits
 from crosstally.util.codes import Array, quotient, sums
 from crosstally.util.parallel import for_each, gather
-
-
-class NumpyRows:
-    def log(self, term: Array) -> Array:
-        return np.asarray(np.log(term))
-
-    def floor(self, term: Array) -> Array:
-        return np.asarray(np.floor(term))
-
-    def abs(self, term: Array) -> Array:
-        return np.asarray(np.abs(term))
-
-    def sign(self, term: Array) -> Array:
-        return np.asarray(np.sign(term))
-
-    def clip(self, term: Array, low: float, high: float) -> Array:
-        return term.clip(low, high)
-
-    def flag(self, condition: Array) -> Array:
-        return condition.astype(np.float64)
-
-    def divide(self, numerator: Array, denominator: Array) -> Array:
-        return quotient(numerator, denominator, 0.0)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from crosstally.engines.ranking.memory import NumpyRows
+from crosstally.derive.arrays import NumpyRows
 from crosstally.formulas.terms import Row, RowTerm
 from crosstally.labels.scores import ScoreTask
 from crosstally.model.cells import with_columns

@@ -1,0 +1,144 @@
+"""One scan's scores, perhaps beside an earlier run's: the report and the verdict that follow from them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from crosstally.api.call import loaded_tally
+from crosstally.api.scores.call import ScoreCall
+from crosstally.api.verdict import Figures, Verdict
+from crosstally.derive.scores.backend import Backend
+from crosstally.derive.scores.report import Scored
+from crosstally.errors import CrosstallyError
+from crosstally.formulas.scores import ROC_AUC_BOUND, SCORE_AVERAGES, SCORE_METRICS, ScoreMetric
+from crosstally.inference.scores import bounds
+from crosstally.labels.scores import ScoreTask
+from crosstally.model.figures import Gate, ScoreLayout
+from crosstally.model.options import Output
+from crosstally.model.request import MODEL, by_roles
+from crosstally.util.codes import Array, matches, take
+
+
+@dataclass(frozen=True)
+class ScoreEvaluation:
+    scored: Scored
+    layout: ScoreLayout
+    gates: Sequence[Gate] = ()
+    baseline: Figures | None = None
+
+    @classmethod
+    def of(
+        cls, backend: Backend, task: ScoreTask, layout: ScoreLayout, baseline: Any = None, gates: Sequence[Gate] = ()
+    ) -> ScoreEvaluation:
+        """Scan the source. `baseline` is a score tally, saved ones, or the command's JSON output."""
+        metrics = [*layout.metrics, *_gated(gates)]
+        earlier = None if baseline is None else _loaded(baseline)
+        task = replace(task, may_be_empty=True) if gates else task
+        intervals = task.request.options.ci is not None or any(gate.target.end for gate in gates)
+        scored = Scored.of(backend, task, metrics, draws=intervals)
+        if layout.named and any(metric.needs_probabilities for metric in layout.metrics):
+            scored.cells.require_probabilities()
+        if task.width == 1 and layout.averages and layout.named_averages:
+            raise CrosstallyError("averages run over classes, and these scores are of one class. Leave it out.")
+        for target in (gate.target for gate in gates if gate.target.scope and task.width == 1):
+            raise CrosstallyError(f"There is no figure {target.text!r} for these scores. Write {target.column}.")
+        return cls(scored, layout, gates, None if earlier is None else _comparable(earlier, scored, metrics))
+
+    def report(self) -> pl.DataFrame:
+        """With a baseline, each metric is followed by its `_delta`."""
+        scored, layout, level = self.scored, self.layout, self.scored.cells.options.ci
+        now = _table(scored, layout.metrics, layout.averages, level)
+        if self.baseline is None:
+            return now
+        then = self.baseline.table
+        shared = [*self.baseline.by, *(name for name in ("scope", "label") if name in now.columns[len(scored.by) :])]
+        ours, theirs = (pl.DataFrame([table[name] for name in shared]) for table in (now, then))
+        place = matches(ours, theirs, shared)
+        for name in (metric.name for metric in layout.metrics if not metric.counts_rows):
+            last = now.get_column_index(f"{name}_high" if level else name)
+            now.insert_column(last + 1, (now[name] - take(then[name], place)).alias(f"{name}_delta"))
+        return now
+
+    def verdict(self, output: Output = "polars") -> Verdict:
+        cells = self.scored.cells
+        level = (cells.options.ci or 0.95) if any(gate.target.end for gate in self.gates) else None
+        table = _table(self.scored, _gated(self.gates), SCORE_AVERAGES, level)
+        groups = cells.every_group
+        if cells.task.models and groups is not None:
+            groups = pl.DataFrame({MODEL: cells.task.models}).join(groups, how="cross")
+            groups.columns = by_roles(groups.width)
+        return Verdict.of(self.gates, _figures(table, self.scored.by, groups), self.baseline, output)
+
+
+def _gated(gates: Iterable[Gate]) -> list[ScoreMetric]:
+    return [SCORE_METRICS[name] for name in (*(gate.target.metric for gate in gates), "support")]
+
+
+def _table(
+    scored: Scored, metrics: Sequence[ScoreMetric], averages: Sequence[str], level: float | None
+) -> pl.DataFrame:
+    averages = averages if scored.cells.task.width > 1 else ()
+    figures: dict[str, Array | None] = {}
+    for metric in metrics:
+        figures[metric.name] = scored.with_averages(metric, averages) if scored.has(metric) else None
+        if level is not None and not metric.counts_rows:
+            low, high = bounds(scored, metric, averages, level) if scored.has(metric) else (None, None)
+            figures |= {f"{metric.name}_low": low, f"{metric.name}_high": high}
+        if metric.name == "roc_auc" and scored.is_banded:
+            figures[ROC_AUC_BOUND.name] = bound = scored.with_averages(ROC_AUC_BOUND, averages)
+            if level is not None and low is not None and high is not None:
+                figures |= {"roc_auc_low": (low - bound).clip(0, 1), "roc_auc_high": (high + bound).clip(0, 1)}
+    return scored.table(figures, averages)
+
+
+def _figures(table: pl.DataFrame, by: tuple[str, ...], groups: pl.DataFrame | None = None) -> Figures:
+    if "scope" not in table.columns:
+        table = table.with_columns(scope=pl.lit("macro"), label=pl.lit(None, pl.String))
+    return Figures(table, by, groups)
+
+
+def _loaded(baseline: Any) -> Any:
+    """A tally, or the table that the command wrote as JSON."""
+    if not (isinstance(baseline, str | os.PathLike) and Path(baseline).is_file()):
+        return loaded_tally(baseline)
+    with Path(baseline).open("rb") as file:
+        if file.read(4) == b"PAR1":
+            return loaded_tally(baseline)
+    try:
+        table = pl.read_json(Path(baseline).read_bytes(), infer_schema_length=None)
+        return table.cast(dict.fromkeys(SCORE_METRICS.keys() & table.columns | {"support"}, pl.Float64))
+    except (pl.exceptions.PolarsError, ValueError):
+        raise CrosstallyError(
+            f"{os.fspath(baseline)!r} is neither a score tally nor the output of `crosstally scores --format json`."
+        ) from None
+
+
+def _comparable(earlier: Any, scored: Scored, metrics: Sequence[ScoreMetric]) -> Figures:
+    """The baseline under this run's options, sliced by keys that this run has too."""
+    cells = scored.cells
+    if isinstance(earlier, pl.DataFrame):
+        table = earlier.with_columns(pl.lit(None, pl.Float64).alias(n) for n in SCORE_METRICS if n not in earlier)
+        by = tuple(table.columns[: min(table.columns.index(n) for n in (*SCORE_METRICS, "scope") if n in table)])
+        if set(by) - set(scored.by):
+            raise CrosstallyError("The baseline is sliced by other keys. Pass the same --by as that run did.")
+    else:
+        if earlier.weighted != cells.weighted:
+            raise CrosstallyError(
+                "One of this run and the baseline is weighted, and the other is not. Count both alike."
+            )
+        if MODEL in earlier.by and MODEL not in scored.by:
+            raise CrosstallyError("The baseline holds several models. Pick one: score_tally(baseline, where=...).")
+        by = tuple(name for name in scored.by if name in earlier.by)
+        options = {"data": earlier.rollup(by), "missing": cells.options.missing, "labels": cells.options.labels}
+        options["pos_label"] = cells.task.classes[0] if cells.task.width == 1 else None
+        then = ScoreCall.of(None, None, None, options).run(lambda backend, task: Scored.of(backend, task, metrics))
+        table = _table(then, metrics, SCORE_AVERAGES, None)
+    if ("scope" in table.columns) != (cells.task.width > 1):
+        raise CrosstallyError("One of this run and the baseline has a score for each class, and the other has not.")
+    return _figures(table, by)

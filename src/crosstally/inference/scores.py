@@ -1,0 +1,101 @@
+"""Intervals for the metrics of scores, and for the difference between two models'.
+
+The variance is the sum of the rows' squared influences, which for the AUC is DeLong's. As in Wilson's interval, it
+is taken to shrink towards the ends of the range, so the interval leans away from them. Few rows can hide all their
+variance, so it also reaches at least as far as z² contrary rows would move the figure.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from crosstally.derive.scores.report import Scored
+from crosstally.formulas.scores import ScoreMetric
+from crosstally.inference.influence import INFLUENCES, Column, Influence
+from crosstally.inference.margins import normal_quantile
+from crosstally.util.codes import Array, quotient
+
+
+@np.errstate(divide="ignore", invalid="ignore")  # a group that lacks a class has NaN throughout
+def bounds(scored: Scored, metric: ScoreMetric, averages: Sequence[str], level: float) -> tuple[Array, Array]:
+    """The low and high ends of `scored.with_averages`."""
+    values, z, width = scored.with_averages(metric, averages), normal_quantile(level), scored.cells.task.width
+    columns, influences = _influences(scored, metric)
+    top = metric.highest if width > 2 or math.isinf(metric.highest) else 1.0
+    deviations = np.column_stack([c.variance(i.of_row) ** 0.5 for c, i in zip(columns, influences, strict=True)])
+    if width > 1 and not metric.per_class:
+        joint = _joint(columns, [influence.of_row for influence in influences], deviations.sum(1))
+        whole = Influence(joint, influences[0].rows, np.max([np.asarray(influence.worst) for influence in influences], axis=0))
+        reach = _reach(values[:, 0], joint, whole, z, top)[:, :, None]
+    else:
+        sides = [_reach(values[:, n], deviations[:, n], each, z, top) for n, each in enumerate(influences)]
+        own = np.stack(sides, axis=2)
+        for average in averages:
+            shrunk = _diversity(scored, columns, influences, values[:, :width], deviations, average)
+            sides.append(np.stack([scored.average(side, average) * shrunk for side in own]))
+        reach = np.stack(sides, axis=2)
+    return (values - reach[0]).clip(0, top), np.maximum((values + reach[1]).clip(0, top), values)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def comparison(scored: Scored, metrics: Sequence[ScoreMetric], level: float) -> pl.DataFrame:
+    """`*by, metric, a, b, delta, delta_low, delta_high, p_value`, for the two models of `scored`."""
+    parts, groups = [], np.arange(scored.cells.groups)
+    for metric in metrics:
+        (a, b), ((column, _), (first, second)) = scored.values(metric).T, _influences(scored, metric)
+        deviation, rows = column.variance(second.of_row - first.of_row) ** 0.5, first.rows
+        one_row = np.maximum(first.worst, second.worst) / (rows + 1)
+        reach = np.hypot(_student(normal_quantile(level), rows) * deviation, one_row)
+        widest = math.inf if math.isinf(metric.highest) else 1.0
+        low, high = (b - a - reach - second.bias).clip(-widest), (b - a + reach + first.bias).clip(None, widest)
+        statistic = np.where(a == b, 0, np.where(deviation > 0, abs(b - a) / deviation, np.nan))
+        # A biased figure's difference is not centred on zero, and one row has no variance.
+        p_value = np.vectorize(math.erfc, [float])(np.where((rows > 1) & (first.bias == 0), statistic, np.nan) / 2**0.5)
+        figures = {"a": a, "b": b, "delta": b - a, "delta_low": low, "delta_high": high, "p_value": p_value}
+        parts.append(pl.DataFrame({"group": groups}).with_columns(metric=pl.lit(metric.name), **figures))
+    table = pl.concat(parts).sort("group", maintain_order=True).with_columns(pl.col("p_value").fill_nan(None))
+    return pl.DataFrame([*scored.cells.key_columns(table["group"].to_numpy()), *table.drop("group")])
+
+
+def _influences(scored: Scored, metric: ScoreMetric) -> tuple[list[Column], list[Influence]]:
+    columns = [Column(draws, scored.cells.groups, scored.cells.task.width) for draws in scored.draws]
+    values = scored.values(metric).T
+    return columns, [INFLUENCES[metric.name](column, value) for column, value in zip(columns, values, strict=True)]
+
+
+def _joint(columns: Sequence[Column], of_rows: Sequence[Array], at_most: Array) -> Array:
+    """The deviation of a sum over the score columns. A tally does not know how they vary together."""
+    return columns[0].variance(np.sum(of_rows, axis=0)) ** 0.5 if columns[0].draws.aligned else at_most
+
+
+def _diversity(
+    scored: Scored, columns: Sequence[Column], influences: Sequence[Influence], values: Array, own: Array, average: str
+) -> Array:
+    """An average's deviation, as a share of the average of its classes' deviations."""
+    parts, mean, shares = [], scored.average(values, average), scored.shares(average)
+    for n, (column, influence) in enumerate(zip(columns, influences, strict=True)):
+        part = influence.of_row * column.each(shares[:, n])
+        if average == "weighted":  # the classes' sizes are drawn too
+            part = part + column.draws.positive * column.each((values[:, n] - mean) / column.size()[0])
+        parts.append(np.nan_to_num(part))
+    apart = scored.average(own, average)
+    return quotient(_joint(columns, parts, apart), apart, 1.0)
+
+
+def _reach(value: Array, deviation: Array, influence: Influence, z: float, top: float) -> Array:
+    """How far down and how far up."""
+    spread, contrary = value * (1 - value / top), z * z / (influence.rows + z * z)
+    k = np.where(spread > 0, (_student(z, influence.rows) * deviation) ** 2 / spread, 0)
+    low, high = ((value + k / 2 + sign * np.sqrt(k * spread.clip(0) + k * k / 4)) / (1 + k / top) for sign in (-1, 1))
+    down, up = np.maximum(value - low, contrary * value), np.maximum(high - value, contrary * (influence.worst - value))
+    return np.stack([down + influence.bias, up])
+
+
+def _student(z: float, rows: Array) -> Array:
+    """Student's quantile, by the first terms of its expansion about the normal one."""
+    freedom = np.maximum(rows - 1, 1)
+    return np.asarray(z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2))
