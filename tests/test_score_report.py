@@ -168,7 +168,6 @@ def test_coverage(positives, negatives, gap):
         .agg(((pl.col("delta_low") <= 0) & (pl.col("delta_high") >= 0)).mean())
         .rows()
     )
-    print(positives, negatives, gap, {name: round(share, 3) for name, share in sorted(covered.items())})
     assert min(covered.values()) >= 0.93
     assert 0 <= report["roc_auc_low"].min() <= report["roc_auc_high"].max() <= 1
 

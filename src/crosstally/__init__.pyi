@@ -38,7 +38,6 @@ class _Counting(TypedDict, total=False):
     sheet: str | None
     storage_options: Mapping[str, Any] | None
     counts: Values
-    threshold: float | None
     engine: Engine | None
 
 class _Listing(TypedDict, total=False):
@@ -51,7 +50,6 @@ class _Listing(TypedDict, total=False):
     sheet: str | None
     storage_options: Mapping[str, Any] | None
     counts: Values
-    threshold: float | None
     engine: Engine | None
     missing: Missing
     target_names: Mapping[Any, str] | Iterable[str] | None
@@ -66,7 +64,6 @@ class _Overall(TypedDict, total=False):
     sheet: str | None
     storage_options: Mapping[str, Any] | None
     counts: Values
-    threshold: float | None
     engine: Engine | None
     missing: Missing
 
@@ -75,7 +72,6 @@ class _Querying(TypedDict, total=False):
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
     counts: Values
-    threshold: float | None
     missing: Missing
     target_names: Mapping[Any, str] | Iterable[str] | None
     zero_division: float
@@ -111,7 +107,6 @@ class _Scoring(TypedDict, total=False):
     sheet: str | None
     storage_options: Mapping[str, Any] | None
     counts: Values
-    threshold: float | None
     engine: Engine | None
     missing: Missing
     target_names: Mapping[Any, str] | Iterable[str] | None
@@ -127,7 +122,6 @@ class _Showing(TypedDict, total=False):
     sheet: str | None
     storage_options: Mapping[str, Any] | None
     counts: Values
-    threshold: float | None
     engine: Engine | None
     missing: Missing
     target_names: Mapping[Any, str] | Iterable[str] | None
@@ -135,7 +129,8 @@ class _Showing(TypedDict, total=False):
 
 @overload
 def accuracy_score(tally: Tally, /, normalised: bool = True, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Overall]) -> Any: ...
 @overload
 def accuracy_score(y_true: Any, y_pred: Any, normalised: bool = True, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -146,21 +141,23 @@ def accuracy_score(y_true: Any, y_pred: Any, normalised: bool = True, *, by: Non
     """The share of rows predicted right, or with `normalised=False` how many."""
 @overload
 def accuracy_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *,
-    by: None = None, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> float: ...
+    by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Overall]) -> float: ...
 @overload
 def accuracy_score(y_true: Any, y_pred: Any, normalised: bool = True, *, by: Keys, data: None = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
 @overload
 def accuracy_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *, by: Keys,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> _Polars: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Overall]) -> _Polars: ...
 @overload
 def accuracy_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
-    normalised: bool = True, *, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    normalised: bool = True, *, by: Keys, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
 @overload
 def accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., normalised: bool = True,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Overall]) -> Any: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
 
 @overload
 def balanced_accuracy_score(y_true: Any, y_pred: Any, *, adjusted: bool = False, by: None = None,
@@ -172,21 +169,23 @@ def balanced_accuracy_score(y_true: Any, y_pred: Any, *, adjusted: bool = False,
     """The mean recall of the classes in the truth. `adjusted` rescales it so that chance scores 0."""
 @overload
 def balanced_accuracy_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, adjusted: bool = False,
-    by: None = None, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> float: ...
+    by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Overall]) -> float: ...
 @overload
 def balanced_accuracy_score(y_true: Any, y_pred: Any, *, adjusted: bool = False, by: Keys, data: None = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
 @overload
 def balanced_accuracy_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, adjusted: bool = False,
-    by: Keys, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> _Polars: ...
+    by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Overall]) -> _Polars: ...
 @overload
 def balanced_accuracy_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
-    adjusted: bool = False, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    adjusted: bool = False, by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
 @overload
 def balanced_accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., adjusted: bool = False,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Overall]) -> Any: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
 
 @overload
 def check(y_true: Any, y_pred: Any, *, require: str | Iterable[str], baseline: Baseline | None = None,
@@ -201,15 +200,18 @@ def check(y_true: Any, y_pred: Any, *, require: str | Iterable[str], baseline: B
 @overload
 def check(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, require: str | Iterable[str],
     baseline: Baseline | None = None, by: Keys | None = None, ci: float | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Verdict: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Verdict: ...
 @overload
 def check(*columns: Any, y_true: Values = ..., y_pred: Values = ..., require: str | Iterable[str],
     baseline: Baseline | None = None, by: Keys | None = None, ci: float | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Verdict: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Verdict: ...
 
 @overload
 def classification_error(tally: Tally, /, normalised: bool = True, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Overall]) -> Any: ...
 @overload
 def classification_error(y_true: Any, y_pred: Any, normalised: bool = True, *, by: None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -220,21 +222,23 @@ def classification_error(y_true: Any, y_pred: Any, normalised: bool = True, *, b
     """The share of rows predicted wrong, or with `normalised=False` how many."""
 @overload
 def classification_error(table: object, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *,
-    by: None = None, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> float: ...
+    by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Overall]) -> float: ...
 @overload
 def classification_error(y_true: Any, y_pred: Any, normalised: bool = True, *, by: Keys, data: None = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
 @overload
 def classification_error(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *,
-    by: Keys, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> _Polars: ...
+    by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Overall]) -> _Polars: ...
 @overload
 def classification_error(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
-    normalised: bool = True, *, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    normalised: bool = True, *, by: Keys, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
 @overload
 def classification_error(*columns: Any, y_true: Values = ..., y_pred: Values = ..., normalised: bool = True,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Overall]) -> Any: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
 
 @overload
 def classification_report(y_true: Any, y_pred: Any, *, by: Keys | None = None,
@@ -250,28 +254,28 @@ def classification_report(y_true: Any, y_pred: Any, *, by: Keys | None = None,
 @overload
 def classification_report(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Scoring]) -> _Polars: ...
+    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
 @overload
 def classification_report(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
     by: Keys | None = None, metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None,
     ci: float | None = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def classification_report(y_true: Any, y_pred: Any, *, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, output: Literal['polars'],
-    **options: Unpack[_Scoring]) -> pl.DataFrame: ...
+    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
 @overload
 def classification_report(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, output: Literal['polars'],
-    **options: Unpack[_Scoring]) -> pl.DataFrame: ...
+    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
 @overload
 def classification_report(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
 def cohen_kappa_score(y_true: Any, y_pred: Any, *, weights: Literal['linear', 'quadratic'] | None = None,
@@ -285,24 +289,27 @@ def cohen_kappa_score(y_true: Any, y_pred: Any, *, weights: Literal['linear', 'q
 @overload
 def cohen_kappa_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, *,
     weights: Literal['linear', 'quadratic'] | None = None, replace_undefined_by: float = ..., by: None = None,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> float: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Overall]) -> float: ...
 @overload
 def cohen_kappa_score(y_true: Any, y_pred: Any, *, weights: Literal['linear', 'quadratic'] | None = None,
-    replace_undefined_by: float = ..., by: Keys, data: None = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    replace_undefined_by: float = ..., by: Keys, data: None = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
 @overload
 def cohen_kappa_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *,
     weights: Literal['linear', 'quadratic'] | None = None, replace_undefined_by: float = ..., by: Keys,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> _Polars: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Overall]) -> _Polars: ...
 @overload
 def cohen_kappa_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
     weights: Literal['linear', 'quadratic'] | None = None, replace_undefined_by: float = ..., by: Keys,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Overall]) -> pd.DataFrame: ...
 @overload
 def cohen_kappa_score(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     weights: Literal['linear', 'quadratic'] | None = None, replace_undefined_by: float = ...,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Overall]) -> Any: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
 
 @overload
 def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
@@ -316,23 +323,27 @@ def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics:
     """Two models on the same rows and classes: `*by, metric, a, b, delta, delta_low, delta_high, p_value`."""
 @overload
 def compare(table: _Polars, /, y_true: str | pl.Expr, y_a: Any, y_b: Any, *, by: Keys | None = None,
-    metrics: Iterable[str] | None = None, ci: float = 0.95, data: Any = None, pos_label: Any = None,
+    metrics: Iterable[str] | None = None, ci: float = 0.95,
+    threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
     output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
 @overload
 def compare(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_a: Any, y_b: Any, *,
-    by: Keys | None = None, metrics: Iterable[str] | None = None, ci: float = 0.95, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    by: Keys | None = None, metrics: Iterable[str] | None = None, ci: float = 0.95,
+    threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
+    output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
-    ci: float = 0.95, data: Any = None, pos_label: Any = None, output: Literal['polars'],
-    **options: Unpack[_Scoring]) -> pl.DataFrame: ...
+    ci: float = 0.95, threshold: float | tuple[float, float] | None = None, data: Any = None,
+    pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
 @overload
 def compare(table: object, /, y_true: str | pl.Expr, y_a: Any, y_b: Any, *, by: Keys | None = None,
-    metrics: Iterable[str] | None = None, ci: float = 0.95, data: Any = None, pos_label: Any = None,
+    metrics: Iterable[str] | None = None, ci: float = 0.95,
+    threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
     output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
 @overload
 def compare(*columns: Any, y_true: Values = ..., y_a: Values = ..., y_b: Values = ..., by: Keys | None = None,
-    metrics: Iterable[str] | None = None, ci: float = 0.95, data: Any = None, pos_label: Any = None,
+    metrics: Iterable[str] | None = None, ci: float = 0.95,
+    threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
     output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
@@ -346,25 +357,29 @@ def confusion_counts(y_true: Any, y_pred: Any, *, by: Keys | None = None, data: 
     """The matrix in long form: `*by, actual, predicted, count`, only the cells that occur."""
 @overload
 def confusion_counts(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Listing]) -> _Polars: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Listing]) -> _Polars: ...
 @overload
 def confusion_counts(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Listing]) -> pd.DataFrame: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Listing]) -> pd.DataFrame: ...
 @overload
 def confusion_counts(y_true: Any, y_pred: Any, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Listing]) -> pl.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: Literal['polars'],
+    **options: Unpack[_Listing]) -> pl.DataFrame: ...
 @overload
 def confusion_counts(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Listing]) -> pl.DataFrame: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Literal['polars'],
+    **options: Unpack[_Listing]) -> pl.DataFrame: ...
 @overload
 def confusion_counts(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Listing]) -> Any: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Listing]) -> Any: ...
 
 @overload
 def confusion_matrix(tally: Tally, /, normalised: bool | Literal['true', 'pred', 'all'] = True,
     as_frame: bool = False, *, by: None = None, data: Any = None, pos_label: Any = None,
-    **options: Unpack[_Showing]) -> Any: ...
+    threshold: float | None = None, **options: Unpack[_Showing]) -> Any: ...
 @overload
 def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true', 'pred', 'all'] = True,
     as_frame: Literal[False] = False, *, by: None = None, data: Any = None, where: str | pl.Expr | None = None,
@@ -377,23 +392,25 @@ def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true'
 @overload
 def confusion_matrix(table: object, /, y_true: str | pl.Expr, y_pred: Any,
     normalised: bool | Literal['true', 'pred', 'all'] = True, as_frame: Literal[False] = False, *,
-    by: None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Showing]) -> NDArray[Any]: ...
+    by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    **options: Unpack[_Showing]) -> NDArray[Any]: ...
 @overload
 def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true', 'pred', 'all'] = True, *,
     as_frame: Literal[True], by: None = None, data: Any = None, pos_label: Any = None,
-    **options: Unpack[_Showing]) -> pd.DataFrame: ...
+    threshold: float | None = None, **options: Unpack[_Showing]) -> pd.DataFrame: ...
 @overload
 def confusion_matrix(table: object, /, y_true: str | pl.Expr, y_pred: Any,
     normalised: bool | Literal['true', 'pred', 'all'] = True, *, as_frame: Literal[True], by: None = None,
-    data: Any = None, pos_label: Any = None, **options: Unpack[_Showing]) -> pd.DataFrame: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, **options: Unpack[_Showing]) -> pd.DataFrame: ...
 @overload
 def confusion_matrix(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     normalised: bool | Literal['true', 'pred', 'all'] = True, as_frame: bool = False, by: None = None,
-    data: Any = None, pos_label: Any = None, **options: Unpack[_Showing]) -> Any: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, **options: Unpack[_Showing]) -> Any: ...
 
 @overload
 def f1_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def f1_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -406,31 +423,35 @@ def f1_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None,
     """2tp / (2tp + fp + fn): the harmonic mean of precision and recall."""
 @overload
 def f1_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, by: None = None,
-    data: Any = None, pos_label: None = None, output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    data: Any = None, pos_label: None = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> NDArray[Any]: ...
 @overload
 def f1_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
 @overload
 def f1_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> float: ...
 @overload
 def f1_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def f1_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *, by: Keys,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> _Polars: ...
 @overload
 def f1_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
-    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def f1_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
 def false_negative_rate(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def false_negative_rate(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -443,31 +464,36 @@ def false_negative_rate(y_true: Any, y_pred: Any, average: None = None, *, by: N
     """fn / (fn + tp): how much of a class is missed."""
 @overload
 def false_negative_rate(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
-    by: None = None, data: Any = None, pos_label: None = None, output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
 @overload
 def false_negative_rate(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
 @overload
 def false_negative_rate(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *,
-    by: None = None, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Scoring]) -> float: ...
 @overload
 def false_negative_rate(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys,
-    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    data: None = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def false_negative_rate(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None,
-    *, by: Keys, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
+    *, by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> _Polars: ...
 @overload
 def false_negative_rate(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
-    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def false_negative_rate(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     average: Average | None = ..., by: Keys | None = None, data: Any = None, pos_label: Any = None,
-    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    threshold: float | None = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
 def false_positive_rate(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def false_positive_rate(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -480,31 +506,36 @@ def false_positive_rate(y_true: Any, y_pred: Any, average: None = None, *, by: N
     """fp / (fp + tn): the rate of false alarms."""
 @overload
 def false_positive_rate(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
-    by: None = None, data: Any = None, pos_label: None = None, output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
 @overload
 def false_positive_rate(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
 @overload
 def false_positive_rate(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *,
-    by: None = None, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Scoring]) -> float: ...
 @overload
 def false_positive_rate(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys,
-    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    data: None = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def false_positive_rate(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None,
-    *, by: Keys, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
+    *, by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> _Polars: ...
 @overload
 def false_positive_rate(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
-    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def false_positive_rate(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     average: Average | None = ..., by: Keys | None = None, data: Any = None, pos_label: Any = None,
-    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    threshold: float | None = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
 def fbeta_score(tally: Tally, /, average: Average | None = None, *, beta: float, by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def fbeta_score(y_true: Any, y_pred: Any, average: None = None, *, beta: float, by: None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -517,28 +548,31 @@ def fbeta_score(y_true: Any, y_pred: Any, average: None = None, *, beta: float, 
     """The F-score that values recall `beta` times as much as precision. It averages as `f1_score` does."""
 @overload
 def fbeta_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, beta: float,
-    by: None = None, data: Any = None, pos_label: None = None, output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
 @overload
 def fbeta_score(y_true: Any, y_pred: Any, average: Average, *, beta: float, by: None = None, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
 @overload
 def fbeta_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, beta: float,
-    by: None = None, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Scoring]) -> float: ...
 @overload
 def fbeta_score(y_true: Any, y_pred: Any, average: Average | None = None, *, beta: float, by: Keys,
-    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    data: None = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def fbeta_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
-    beta: float, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Scoring]) -> _Polars: ...
+    beta: float, by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
 @overload
 def fbeta_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, beta: float, by: Keys, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def fbeta_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
-    beta: float, by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    beta: float, by: Keys | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
 def format_report(y_true: Any, y_pred: Any, *, digits: int = 2, by: Keys | None = None,
@@ -555,16 +589,19 @@ def format_report(y_true: Any, y_pred: Any, *, digits: int = 2, by: Keys | None 
 def format_report(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, digits: int = 2,
     by: Keys | None = None, metrics: Iterable[str] | None = None,
     averages: Iterable[str] | None = ('macro', 'weighted'), ci: float | None = None,
-    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Showing]) -> str: ...
+    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    **options: Unpack[_Showing]) -> str: ...
 @overload
 def format_report(*columns: Any, y_true: Values = ..., y_pred: Values = ..., digits: int = 2,
     by: Keys | None = None, metrics: Iterable[str] | None = None,
     averages: Iterable[str] | None = ('macro', 'weighted'), ci: float | None = None,
-    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Showing]) -> str: ...
+    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    **options: Unpack[_Showing]) -> str: ...
 
 @overload
 def jaccard_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def jaccard_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -577,27 +614,30 @@ def jaccard_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = 
     """tp / (tp + fp + fn): intersection over union."""
 @overload
 def jaccard_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
-    by: None = None, data: Any = None, pos_label: None = None, output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
 @overload
 def jaccard_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
 @overload
 def jaccard_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> float: ...
 @overload
 def jaccard_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def jaccard_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
-    by: Keys, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
+    by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> _Polars: ...
 @overload
 def jaccard_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
-    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def jaccard_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
 def matthews_corrcoef(y_true: Any, y_pred: Any, *, by: None = None, data: Any = None,
@@ -609,23 +649,27 @@ def matthews_corrcoef(y_true: Any, y_pred: Any, *, by: None = None, data: Any = 
     """The correlation of truth and prediction, from -1 to 1. It is 0 where either has one class."""
 @overload
 def matthews_corrcoef(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: None = None,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> float: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Overall]) -> float: ...
 @overload
 def matthews_corrcoef(y_true: Any, y_pred: Any, *, by: Keys, data: None = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
 @overload
 def matthews_corrcoef(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> _Polars: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> _Polars: ...
 @overload
 def matthews_corrcoef(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
-    by: Keys, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Overall]) -> pd.DataFrame: ...
 @overload
 def matthews_corrcoef(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Overall]) -> Any: ...
 
 @overload
 def npv_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def npv_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -638,27 +682,30 @@ def npv_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None
     """tn / (tn + fn): the negative predictive value."""
 @overload
 def npv_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, by: None = None,
-    data: Any = None, pos_label: None = None, output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    data: Any = None, pos_label: None = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> NDArray[Any]: ...
 @overload
 def npv_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
 @overload
 def npv_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> float: ...
 @overload
 def npv_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def npv_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
-    by: Keys, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
+    by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> _Polars: ...
 @overload
 def npv_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
-    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def npv_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
 def precision_recall_fscore_support(y_true: Any, y_pred: Any, average: Average | None = None, *,
@@ -673,15 +720,18 @@ def precision_recall_fscore_support(y_true: Any, y_pred: Any, average: Average |
 @overload
 def precision_recall_fscore_support(table: object, /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, beta: float = 1.0, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def precision_recall_fscore_support(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     average: Average | None = ..., beta: float = 1.0, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
 def precision_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def precision_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -694,31 +744,35 @@ def precision_score(y_true: Any, y_pred: Any, average: None = None, *, by: None 
     """tp / (tp + fp): how often a prediction is right."""
 @overload
 def precision_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
-    by: None = None, data: Any = None, pos_label: None = None, output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
 @overload
 def precision_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
 @overload
 def precision_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> float: ...
 @overload
 def precision_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def precision_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
-    by: Keys, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
+    by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> _Polars: ...
 @overload
 def precision_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
-    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def precision_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
 def recall_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def recall_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -731,31 +785,35 @@ def recall_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = N
     """tp / (tp + fn): how much of a class is found."""
 @overload
 def recall_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, by: None = None,
-    data: Any = None, pos_label: None = None, output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    data: Any = None, pos_label: None = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> NDArray[Any]: ...
 @overload
 def recall_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
 @overload
 def recall_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> float: ...
 @overload
 def recall_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def recall_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
-    by: Keys, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
+    by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> _Polars: ...
 @overload
 def recall_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
-    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def recall_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
 def specificity_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def specificity_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -768,27 +826,30 @@ def specificity_score(y_true: Any, y_pred: Any, average: None = None, *, by: Non
     """tn / (tn + fp): the true negative rate."""
 @overload
 def specificity_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
-    by: None = None, data: Any = None, pos_label: None = None, output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
 @overload
 def specificity_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
 @overload
 def specificity_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *,
-    by: None = None, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Scoring]) -> float: ...
 @overload
 def specificity_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def specificity_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
-    by: Keys, data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
+    by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Scoring]) -> _Polars: ...
 @overload
 def specificity_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
-    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def specificity_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
 def tally(y_true: Any, y_pred: Any, *, by: Keys | None = None, id: str | None = None, data: Any = None,
@@ -800,10 +861,12 @@ def tally(y_true: Any, y_pred: Any, *, by: Keys | None = None, id: str | None = 
     """Count once, to score, add up or save later. `counts` names the rows' counts in an aggregated table."""
 @overload
 def tally(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
-    id: str | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Counting]) -> Tally: ...
+    id: str | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    **options: Unpack[_Counting]) -> Tally: ...
 @overload
 def tally(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
-    id: str | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Counting]) -> Tally: ...
+    id: str | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    **options: Unpack[_Counting]) -> Tally: ...
 
 @overload
 def top_confusions(y_true: Any, y_pred: Any, *, n: int = 10, by: Keys | None = None, data: None = None,
@@ -816,22 +879,24 @@ def top_confusions(y_true: Any, y_pred: Any, *, n: int = 10, by: Keys | None = N
     """Each group's `n` commonest mistakes: `*by, actual, predicted, count, share` (of the actual class)."""
 @overload
 def top_confusions(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, n: int = 10,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Listing]) -> _Polars: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Listing]) -> _Polars: ...
 @overload
 def top_confusions(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
-    n: int = 10, by: Keys | None = None, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Listing]) -> pd.DataFrame: ...
+    n: int = 10, by: Keys | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Listing]) -> pd.DataFrame: ...
 @overload
 def top_confusions(y_true: Any, y_pred: Any, *, n: int = 10, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Listing]) -> pl.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: Literal['polars'],
+    **options: Unpack[_Listing]) -> pl.DataFrame: ...
 @overload
 def top_confusions(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, n: int = 10, by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Listing]) -> pl.DataFrame: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Literal['polars'],
+    **options: Unpack[_Listing]) -> pl.DataFrame: ...
 @overload
 def top_confusions(*columns: Any, y_true: Values = ..., y_pred: Values = ..., n: int = 10,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Listing]) -> Any: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: Output | None = None, **options: Unpack[_Listing]) -> Any: ...
 
 @overload
 def disparity(y_true: Any, y_pred: Any, *, by: Keys | None = None, metrics: Iterable[str] = ('accuracy',),
@@ -845,23 +910,24 @@ def disparity(y_true: Any, y_pred: Any, *, by: Keys | None = None, metrics: Iter
     """The gaps between groups: `metric, lowest, highest, difference, ratio, lowest_group, highest_group`."""
 @overload
 def disparity(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
-    metrics: Iterable[str] = ('accuracy',), data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Scoring]) -> _Polars: ...
+    metrics: Iterable[str] = ('accuracy',), data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
 @overload
 def disparity(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
     by: Keys | None = None, metrics: Iterable[str] = ('accuracy',), data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def disparity(y_true: Any, y_pred: Any, *, by: Keys | None = None, metrics: Iterable[str] = ('accuracy',),
-    data: Any = None, pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Literal['polars'],
+    **options: Unpack[_Scoring]) -> pl.DataFrame: ...
 @overload
 def disparity(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
-    metrics: Iterable[str] = ('accuracy',), data: Any = None, pos_label: Any = None, output: Literal['polars'],
-    **options: Unpack[_Scoring]) -> pl.DataFrame: ...
+    metrics: Iterable[str] = ('accuracy',), data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
 @overload
 def disparity(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
     metrics: Iterable[str] = ('accuracy',), data: Any = None, pos_label: Any = None,
-    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    threshold: float | None = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
 def find_slices(y_true: Any, y_pred: Any, *, over: Keys | None = None, metric: str = 'accuracy', depth: int = 2,
@@ -875,27 +941,28 @@ def find_slices(y_true: Any, y_pred: Any, *, over: Keys | None = None, metric: s
 @overload
 def find_slices(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, over: Keys | None = None,
     metric: str = 'accuracy', depth: int = 2, min_rows: int = 30, n: int = 10,
-    notes: Callable[[str], object] | None = None, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Overall]) -> _Polars: ...
+    notes: Callable[[str], object] | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> _Polars: ...
 @overload
 def find_slices(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
     over: Keys | None = None, metric: str = 'accuracy', depth: int = 2, min_rows: int = 30, n: int = 10,
-    notes: Callable[[str], object] | None = None, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    notes: Callable[[str], object] | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
 @overload
 def find_slices(y_true: Any, y_pred: Any, *, over: Keys | None = None, metric: str = 'accuracy', depth: int = 2,
     min_rows: int = 30, n: int = 10, notes: Callable[[str], object] | None = None, data: Any = None,
-    pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Overall]) -> pl.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: Literal['polars'],
+    **options: Unpack[_Overall]) -> pl.DataFrame: ...
 @overload
 def find_slices(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, over: Keys | None = None,
     metric: str = 'accuracy', depth: int = 2, min_rows: int = 30, n: int = 10,
     notes: Callable[[str], object] | None = None, data: Any = None, pos_label: Any = None,
-    output: Literal['polars'], **options: Unpack[_Overall]) -> pl.DataFrame: ...
+    threshold: float | None = None, output: Literal['polars'], **options: Unpack[_Overall]) -> pl.DataFrame: ...
 @overload
 def find_slices(*columns: Any, y_true: Values = ..., y_pred: Values = ..., over: Keys | None = None,
     metric: str = 'accuracy', depth: int = 2, min_rows: int = 30, n: int = 10,
     notes: Callable[[str], object] | None = None, data: Any = None, pos_label: Any = None,
-    output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
+    threshold: float | None = None, output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
 
 @overload
 def average_precision_score(y_true: Any, y_score: Any, *, average: str = ..., by: None = None, data: Any = None,
@@ -1299,10 +1366,12 @@ def counts_sql(y_true: Any, y_pred: Any, *, dialect: str | None = None, by: Keys
     """One SELECT that gives `confusion_counts`. It takes what `report_sql` takes."""
 @overload
 def counts_sql(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, dialect: str | None = None,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Querying]) -> str: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    **options: Unpack[_Querying]) -> str: ...
 @overload
 def counts_sql(*columns: Any, y_true: str | None = ..., y_pred: str | None = ..., dialect: str | None = None,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Querying]) -> str: ...
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    **options: Unpack[_Querying]) -> str: ...
 
 @overload
 def report_sql(y_true: Any, y_pred: Any, *, dialect: str | None = None, by: Keys | None = None,
@@ -1315,11 +1384,11 @@ def report_sql(y_true: Any, y_pred: Any, *, dialect: str | None = None, by: Keys
 @overload
 def report_sql(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, dialect: str | None = None,
     by: Keys | None = None, metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None,
-    data: Any = None, pos_label: Any = None, **options: Unpack[_Querying]) -> str: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, **options: Unpack[_Querying]) -> str: ...
 @overload
 def report_sql(*columns: Any, y_true: str | None = ..., y_pred: str | None = ..., dialect: str | None = None,
     by: Keys | None = None, metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None,
-    data: Any = None, pos_label: Any = None, **options: Unpack[_Querying]) -> str: ...
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, **options: Unpack[_Querying]) -> str: ...
 
 @overload
 def write_report(y_true: Any, y_pred: Any, *, into: str | Sequence[str],
@@ -1335,10 +1404,10 @@ def write_report(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, into: 
     constants: Mapping[str, Any] | None = None, if_exists: IfExists = 'fail',
     keys: str | Iterable[str] | None = None, by: Keys | None = None, metrics: Iterable[str] | None = None,
     averages: Iterable[str] | None = None, data: Any = None, pos_label: Any = None,
-    **options: Unpack[_Querying]) -> None: ...
+    threshold: float | None = None, **options: Unpack[_Querying]) -> None: ...
 @overload
 def write_report(*columns: Any, y_true: str | None = ..., y_pred: str | None = ..., into: str | Sequence[str],
     constants: Mapping[str, Any] | None = None, if_exists: IfExists = 'fail',
     keys: str | Iterable[str] | None = None, by: Keys | None = None, metrics: Iterable[str] | None = None,
     averages: Iterable[str] | None = None, data: Any = None, pos_label: Any = None,
-    **options: Unpack[_Querying]) -> None: ...
+    threshold: float | None = None, **options: Unpack[_Querying]) -> None: ...

@@ -33,7 +33,6 @@ class _Showing(TypedDict, total=False):
     sheet: str | None
     storage_options: Mapping[str, Any] | None
     counts: Values
-    threshold: float | None
     engine: Engine | None
     missing: Missing
     target_names: Mapping[Any, str] | Iterable[str] | None
@@ -68,11 +67,11 @@ def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true'
 @overload
 def confusion_matrix(table: object, /, y_true: str | pl.Expr, y_pred: Any,
     normalised: bool | Literal['true', 'pred'] = 'true', *, ax: Axes | None = None, data: Any = None,
-    pos_label: Any = None, **options: Unpack[_Showing]) -> Axes: ...
+    pos_label: Any = None, threshold: float | None = None, **options: Unpack[_Showing]) -> Axes: ...
 @overload
 def confusion_matrix(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     normalised: bool | Literal['true', 'pred'] = 'true', ax: Axes | None = None, data: Any = None,
-    pos_label: Any = None, **options: Unpack[_Showing]) -> Axes: ...
+    pos_label: Any = None, threshold: float | None = None, **options: Unpack[_Showing]) -> Axes: ...
 
 @overload
 def precision_recall(y_true: Any, y_score: Any, *, by: Keys | None = None, ax: Axes | None = None,

@@ -23,7 +23,8 @@ class Influence:
     # For each group:
     rows: Array  # how many equally weighted rows the figure rests on
     worst: Array | float = 1.0  # the highest value that one contrary row could have
-    bias: Array | float = 0.0  # how far chance alone may have raised the figure
+    bias: Array | float = 0.0  # how far chance alone may have raised the figure: alike for any model,
+    noise: Array | float = 0.0  # or by an amount of this model's own
 
 
 @dataclass(frozen=True)
@@ -84,18 +85,20 @@ def _average_precision(column: Column, value: Array) -> Influence:
     precision, part = (quotient(a, reached, 0.0) for a in (running_sums(steps.positives, steps.group), steps.positives))
     raised, lowered = (running_sums(a[::-1], -steps.group[::-1])[::-1] for a in (part, part * precision))
     of_row = draws.positive * (precision - value[steps.group] + raised)[draws.step] - lowered[draws.step]
-    return Influence(of_row / column.each(positives), rows)
+    size = column.size()[1]  # scores in random order beat the prevalence by about log(n) / n
+    return Influence(of_row / column.each(positives), rows, bias=(1 - value) * np.log(size) / size)
 
 
-def _mean_loss(column: Column, losses: Array, at_chance: float) -> Influence:
-    worst = np.full(column.groups, at_chance)
+def _mean_loss(column: Column, losses: Array, at_least: Array | float) -> Influence:
+    worst = np.full(column.groups, at_least)
     np.maximum.at(worst, column.group, losses * (column.draws.amount > 0))
     return Influence(column.centred(losses), column.size()[1], worst)
 
 
 def _log_loss(column: Column, value: Array) -> Influence:
+    """A sample of n rows may well lack one whose class was given a probability of 1 / n."""
     charged = column.draws.positive | (column.classes == 1)
-    return _mean_loss(column, terms.log_loss(column.row()) * charged, np.log(max(column.classes, 2)))
+    return _mean_loss(column, terms.log_loss(column.row()) * charged, np.log(column.size()[1] + 1))
 
 
 def _brier(column: Column, value: Array) -> Influence:
@@ -115,7 +118,7 @@ def _calibration_error(column: Column, value: Array) -> Influence:
         gap = term(row)
         signed += gap * column.each(np.sign(column.total(gap * column.draws.amount)))
         noise += np.maximum(column.variance(gap), column.variance(expected * (gap != 0))) ** 0.5
-    return Influence(column.centred(signed), rows, bias=noise * np.sqrt(2 / np.pi) / weight)
+    return Influence(column.centred(signed), rows, noise=noise * np.sqrt(2 / np.pi) / weight)
 
 
 INFLUENCES: Mapping[str, Callable[[Column, Array], Influence]] = {

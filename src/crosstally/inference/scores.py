@@ -29,7 +29,9 @@ def bounds(scored: Scored, metric: ScoreMetric, averages: Sequence[str], level: 
     deviations = np.column_stack([c.variance(i.of_row) ** 0.5 for c, i in zip(columns, influences, strict=True)])
     if width > 1 and not metric.per_class:
         joint = _joint(columns, [influence.of_row for influence in influences], deviations.sum(1))
-        whole = Influence(joint, influences[0].rows, np.max([np.asarray(influence.worst) for influence in influences], axis=0))
+        whole = Influence(
+            joint, influences[0].rows, np.max([np.asarray(influence.worst) for influence in influences], axis=0)
+        )
         reach = _reach(values[:, 0], joint, whole, z, top)[:, :, None]
     else:
         sides = [_reach(values[:, n], deviations[:, n], each, z, top) for n, each in enumerate(influences)]
@@ -51,10 +53,12 @@ def comparison(scored: Scored, metrics: Sequence[ScoreMetric], level: float) -> 
         one_row = np.maximum(first.worst, second.worst) / (rows + 1)
         reach = np.hypot(_student(normal_quantile(level), rows) * deviation, one_row)
         widest = math.inf if math.isinf(metric.highest) else 1.0
-        low, high = (b - a - reach - second.bias).clip(-widest), (b - a + reach + first.bias).clip(None, widest)
+        low, high = (b - a - reach - second.noise).clip(-widest), (b - a + reach + first.noise).clip(None, widest)
         statistic = np.where(a == b, 0, np.where(deviation > 0, abs(b - a) / deviation, np.nan))
         # A biased figure's difference is not centred on zero, and one row has no variance.
-        p_value = np.vectorize(math.erfc, [float])(np.where((rows > 1) & (first.bias == 0), statistic, np.nan) / 2**0.5)
+        p_value = np.vectorize(math.erfc, [float])(
+            np.where((rows > 1) & (first.noise == 0), statistic, np.nan) / 2**0.5
+        )
         figures = {"a": a, "b": b, "delta": b - a, "delta_low": low, "delta_high": high, "p_value": p_value}
         parts.append(pl.DataFrame({"group": groups}).with_columns(metric=pl.lit(metric.name), **figures))
     table = pl.concat(parts).sort("group", maintain_order=True).with_columns(pl.col("p_value").fill_nan(None))
@@ -92,7 +96,7 @@ def _reach(value: Array, deviation: Array, influence: Influence, z: float, top: 
     k = np.where(spread > 0, (_student(z, influence.rows) * deviation) ** 2 / spread, 0)
     low, high = ((value + k / 2 + sign * np.sqrt(k * spread.clip(0) + k * k / 4)) / (1 + k / top) for sign in (-1, 1))
     down, up = np.maximum(value - low, contrary * value), np.maximum(high - value, contrary * (influence.worst - value))
-    return np.stack([down + influence.bias, up])
+    return np.stack([down + influence.bias + influence.noise, up])
 
 
 def _student(z: float, rows: Array) -> Array:
