@@ -167,3 +167,17 @@ def test_the_command_stores_a_tally_and_spares_its_inputs(run, tmp_path, databas
     assert "one of the inputs" in run("report", "p.parquet", "y", "yhat", *INTO, "-o", "w.db", status=2).stderr
     onto_itself = ["--db", "sqlite:///w.db", "--into", "p", "--if-exists", "replace", "--ci", "0.9"]
     assert "predictions themselves" in run("report", "p", "flag", "fold", *onto_itself, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "arguments"),
+    [
+        ("p", ["scores", "flag", "score", "--ci", "0.9"]),
+        ("p.parquet", ["scores", "flag", "score", "w", "--metrics", "roc_auc"]),
+        ("p.parquet", ["compare", "y", "yhat", "other", "--missing", "drop"]),
+    ],
+)
+def test_scores_and_comparisons_are_stored_as_shown(run, tmp_path, database, source, arguments):
+    for _ in range(2):
+        run(arguments[0], source, *arguments[1:], *INTO, "-o", "shown.json")
+    same_table(shown(database), pl.read_json(tmp_path / "shown.json", infer_schema_length=None))

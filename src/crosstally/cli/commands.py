@@ -133,6 +133,7 @@ def merge(**arguments: Any) -> int:
 @flags.together(flags.naming, flags.deciding)
 @click.option("--threshold-b", type=float, help="PRED_B's own threshold. Both may name the same column of scores.")
 @flags.together(flags.showing, flags.interval, flags.output, flags.require, flags.counting)
+@storing.flags
 def compare(**arguments: Any) -> int:
     """Two models on the same rows: the difference (B - A), its interval, and McNemar's test.
 
@@ -157,6 +158,7 @@ def compare(**arguments: Any) -> int:
 @flags.together(flags.naming, flags.missing, flags.interval, flags.output, flags.require)
 @click.option("--baseline", metavar="FILE", help="Show the change from a score tally, or an earlier run's JSON.")
 @flags.reading
+@storing.flags
 def scores(**arguments: Any) -> int:
     """ROC AUC, average precision, log loss and the Brier score. The HTML page has the curves.
 

@@ -9,6 +9,7 @@ from crosstally.api import comparing
 from crosstally.cli import arguments as given
 from crosstally.cli.arguments import Arguments
 from crosstally.cli.output import Output, progress_on_terminal
+from crosstally.cli.storing import Into
 from crosstally.errors import CrosstallyError
 from crosstally.model.figures import Gate, Target, names_scores
 from crosstally.render.document import Document
@@ -27,6 +28,7 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
         if arguments["threshold"] is None:
             raise CrosstallyError("--threshold-b is PRED_B's threshold. Give PRED_A's as --threshold.")
         options["threshold"] = (arguments["threshold"], arguments["threshold_b"])
+    into = Into.of(arguments, data)
     with progress_on_terminal():
         table = api.compare(*columns, data=data, ci=level, output="polars", **options)
     legend = [
@@ -39,4 +41,8 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
         legend.append("Left out: any row with no truth. A row with no prediction counts as a miss.")
     document = Document("Model comparison", table, table.columns.index("metric") + 1, notes=legend)
     verdict = comparing.verdict(table, gates) if gates else None
+    if into:
+        into.store(table, table.columns[: document.names - 1], columns)
+        if into.alone:
+            return 0
     return output.show(document, given.subtitle(arguments, columns[0], columns[1:]), verdict=verdict)

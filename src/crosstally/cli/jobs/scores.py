@@ -15,6 +15,7 @@ from crosstally.api.scores.evaluation import ScoreEvaluation
 from crosstally.cli import arguments as given
 from crosstally.cli.arguments import Arguments
 from crosstally.cli.output import Output, progress_on_terminal
+from crosstally.cli.storing import Into
 from crosstally.formulas.scores import SCORE_AVERAGES
 from crosstally.model.figures import Gate, ScoreLayout, Target
 from crosstally.model.request import check_key_names
@@ -22,7 +23,7 @@ from crosstally.model.request import check_key_names
 
 def run(arguments: Arguments, stack: ExitStack) -> int:
     y_true, columns, baseline = arguments["y_true"], arguments["scores"], arguments["baseline"]
-    if not columns and (y_true is not None or arguments["db"]):
+    if not columns and (y_true is not None or (arguments["db"] and not arguments["into"])):
         raise click.UsageError("Name the columns after SOURCE: Y_TRUE SCORE. Only a saved score tally needs neither.")
     gates = Gate.parse_all(arguments["require"], Target.in_scores, baseline=baseline is not None)
     layout = replace(ScoreLayout.of(given.items(arguments["metrics"]) or None, None), averages=SCORE_AVERAGES)
@@ -31,9 +32,14 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
     options = given.keywords(arguments) | {"data": data, "ci": arguments["ci"]}
     call = ScoreCall.of(y_true, score_columns(columns) or None, given.slices(arguments), options, models=True)
     check_key_names(call.call.by, ["scope", "label", *layout.columns])
+    into = Into.of(arguments, data)
     with progress_on_terminal():
         evaluation = call.run(partial(ScoreEvaluation.of, layout=layout, baseline=baseline, gates=gates))
     document, names = pages.report(evaluation), call.call.request.names
+    if into:
+        into.store(document.table, call.call.by, [names[role] for role in ("actual", *call.call.request.scores)])
+        if into.alone:
+            return 0
     subtitle = given.subtitle(arguments, names["actual"], columns or [names["score"]])
     sections = partial(pages.sections, call, evaluation.scored.cells, document)
     return output.show(document, subtitle, sections, evaluation.verdict() if gates else None)
