@@ -1,5 +1,6 @@
 """Metrics from 10M distinct scores."""
 
+import duckdb
 import polarbearings
 import polars_ds
 import rapidstats
@@ -8,6 +9,9 @@ from sklearn import metrics as sk
 import crosstally as ct
 from benchmarks.data import MILLION, scored
 from benchmarks.harness import close, header, race
+
+BANDS = """SELECT y, s > 0.5, floor(1024 * log2(nullif(abs(s - (s > 0.5)::INT), 0))) AS band, count(*), min(s), max(s), sum(s),
+sum(-ln(greatest(CASE WHEN y = 1 THEN s ELSE 1 - s END, 1e-16))), sum((s - y) * (s - y)) FROM t GROUP BY ALL"""
 
 EXPRESSIONS = {
     "roc_auc_score": {"polarbearings": polarbearings.roc_auc("y", "s"), "polars-ds": polars_ds.query_roc_auc("y", "s")},
@@ -36,7 +40,12 @@ def peers(function, lazy):
 def main():
     header()
     frame = scored(10 * MILLION, groups=1000)
-    for function, target in (("roc_auc_score", 3), ("average_precision_score", 3), ("log_loss", 1)):
+    for function, target in (
+        ("roc_auc_score", 3),
+        ("average_precision_score", 3),
+        ("log_loss", 1),
+        ("brier_score_loss", 0.9),
+    ):
         ours = lambda function=function: getattr(ct, function)(frame, "y", "s")  # noqa: E731
         race(f"`{function}`", ours, peers(function, frame.lazy), target, lambda a, b: close(a, b, 1e-6))
         reference = {"scikit-learn": lambda function=function: getattr(sk, function)(frame["y"], frame["s"])}
@@ -47,4 +56,25 @@ def main():
         {name: lambda e=e: frame.group_by("g").agg(e).sort("g") for name, e in EXPRESSIONS["roc_auc_score"].items()},
         1,
         close,
+    )
+    con = duckdb.connect()
+    con.execute("CREATE TABLE t AS SELECT y::INT AS y, s FROM frame")
+    fetched = peers("roc_auc_score", lambda: con.table("t").pl().lazy())
+    for name, source in (("table", ct.table("t", con)), ("relation", con.table("t"))):
+        ours = lambda source=source: ct.roc_auc_score(source, "y", "s")  # noqa: E731
+        race(f"`roc_auc_score` of a DuckDB {name}", ours, fetched, 3, lambda a, b: close(a, b, 1e-6))
+    race(
+        "`score_tally` of a DuckDB table",
+        lambda: ct.score_tally(ct.table("t", con), "y", "s"),
+        {"its bare GROUP BY": lambda: con.sql(BANDS).pl()},
+        1 / 1.5,
+        lambda ours, theirs: close(ours.rows, theirs["count_star()"].sum()),
+    )
+    few = frame.head(100_000)  # the bootstrap of 10M rows would take many minutes
+    race(
+        "The AUC of 100k rows with its interval",
+        lambda: ct.score_report(few, "y", "s", metrics=["roc_auc"], ci=0.95)["roc_auc_low", "roc_auc_high"].row(0),
+        {"rapidstats' bootstrap": lambda: rapidstats.Bootstrap(seed=0).roc_auc(few["y"], few["s"])[::2]},
+        50,
+        lambda a, b: close(a, b, 2e-3),
     )

@@ -732,8 +732,446 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
     s.place
 ));
 
+CREATE OR REPLACE MACRO score_metrics(tbl, y_true, y_pred, slices := [], weight := 'crosstally_one', missing := 'error', pos_label := NULL) AS TABLE
+SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally_one) FROM (
+  WITH ct_cells AS (
+    SELECT
+      struct_pack(*COLUMNS('^key_')) AS by0,
+      *
+    FROM (
+      SELECT
+        COLUMNS('^key_'),
+        t."actual",
+        CASE
+          WHEN CASE
+            WHEN t."predicted" IS NULL OR CAST(CAST(t."predicted" AS DOUBLE) AS DOUBLE) = CAST('NaN' AS DOUBLE)
+            THEN 1
+            ELSE 0
+          END = 0
+          THEN 1
+        END AS scored,
+        CAST(t."predicted" AS DOUBLE) AS score,
+        COUNT(*) AS n_rows,
+        SUM(CAST(t."weight" AS DOUBLE)) AS weight,
+        CAST(SUM(
+          CASE
+            WHEN REGEXP_MATCHES(TYPEOF(t."predicted"), '^(VARCHAR|ENUM|UUID)')
+            THEN 1
+            WHEN REGEXP_MATCHES(TYPEOF(t."weight"), '^(VARCHAR|ENUM|UUID)')
+            THEN 1
+            WHEN CAST(t."weight" AS DOUBLE) BETWEEN 0 AND CAST(1e+308 AS DOUBLE)
+            THEN 0
+            ELSE 1
+          END
+        ) AS BIGINT) AS invalid
+      FROM (SELECT COLUMNS(list_append(slices, 'crosstally_one')) AS 'key_\0', COLUMNS([y_true]) AS actual,
+        COLUMNS([y_pred]) AS predicted, COLUMNS([weight]) AS weight
+      FROM (SELECT *, 1 AS crosstally_one FROM query_table(tbl))) AS t
+      GROUP BY ALL
+    )
+  ), ct_labelled AS (
+    SELECT
+      s.by0,
+      CASE
+        WHEN CASE
+          WHEN REGEXP_MATCHES(TYPEOF(s.actual), '^(FLOAT|DOUBLE|DECIMAL)')
+          THEN LOWER(CAST(s.actual AS TEXT)) IN ('nan', '-nan')
+        END
+        THEN NULL
+        ELSE s.actual
+      END AS actual,
+      s.scored,
+      s.score,
+      s.n_rows,
+      s.weight,
+      s.invalid
+    FROM ct_cells AS s
+  ), ct_coded AS (
+    SELECT
+      s.*,
+      CASE
+        WHEN CASE WHEN pos_label IS NULL THEN TRY_CAST(s.actual AS DOUBLE) = 1 ELSE s.actual = pos_label END
+        THEN 0
+        ELSE 1
+      END AS code,
+      CASE WHEN NOT s.actual IS NULL AND NOT s.scored IS NULL THEN s.weight ELSE 0 END AS n
+    FROM ct_labelled AS s
+  ), ct_standing AS (
+    SELECT
+      s.*,
+      SUM(CASE WHEN s.code = 0 THEN s.n ELSE 0 END) OVER (PARTITION BY s.by0 ORDER BY s.score DESC RANGE BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS positives_upto,
+      SUM(CASE WHEN s.code = 0 THEN s.n ELSE 0 END) OVER (PARTITION BY s.by0 ORDER BY s.score DESC RANGE BETWEEN CURRENT ROW AND CURRENT ROW) AS positives_tied,
+      SUM(s.n) OVER (PARTITION BY s.by0 ORDER BY s.score DESC RANGE BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS all_upto,
+      SUM(s.n) OVER (PARTITION BY s.by0 ORDER BY s.score DESC RANGE BETWEEN CURRENT ROW AND CURRENT ROW) AS all_tied
+    FROM ct_coded AS s
+  ), ct_summed AS (
+    SELECT
+      s.by0,
+      s.actual,
+      s.scored,
+      MIN(s.code) AS code,
+      SUM(s.n * (
+        (
+          (
+            s.positives_upto - s.positives_tied
+          ) + s.positives_upto
+        ) * 0.5
+      )) AS pairs,
+      SUM(s.n * (
+        s.positives_upto / NULLIF(s.all_upto, 0)
+      )) AS precisions,
+      SUM(
+        s.n * -LN(
+          CASE
+            WHEN (
+              s.score * (
+                1 - 2 * CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+              ) + CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+            ) < CAST(2.220446049250313e-16 AS DOUBLE)
+            THEN CAST(2.220446049250313e-16 AS DOUBLE)
+            WHEN (
+              s.score * (
+                1 - 2 * CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+              ) + CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+            ) > CAST(0.9999999999999998 AS DOUBLE)
+            THEN CAST(0.9999999999999998 AS DOUBLE)
+            ELSE s.score * (
+              1 - 2 * CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+            ) + CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+          END
+        )
+      ) AS log_loss,
+      SUM(
+        s.n * (
+          2 * (
+            1 - CASE
+              WHEN (
+                s.score * (
+                  1 - 2 * CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+                ) + CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+              ) < CAST(0.0 AS DOUBLE)
+              THEN CAST(0.0 AS DOUBLE)
+              WHEN (
+                s.score * (
+                  1 - 2 * CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+                ) + CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+              ) > CAST(1.0 AS DOUBLE)
+              THEN CAST(1.0 AS DOUBLE)
+              ELSE s.score * (
+                1 - 2 * CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+              ) + CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+            END
+          ) * (
+            1 - CASE
+              WHEN (
+                s.score * (
+                  1 - 2 * CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+                ) + CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+              ) < CAST(0.0 AS DOUBLE)
+              THEN CAST(0.0 AS DOUBLE)
+              WHEN (
+                s.score * (
+                  1 - 2 * CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+                ) + CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+              ) > CAST(1.0 AS DOUBLE)
+              THEN CAST(1.0 AS DOUBLE)
+              ELSE s.score * (
+                1 - 2 * CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+              ) + CASE WHEN s.code = 0 THEN 0 ELSE 1 END
+            END
+          )
+        )
+      ) AS squared_error,
+      SUM(
+        s.n * (
+          (
+            1 - CASE WHEN s.code = 0 THEN 0 ELSE 1 END - CASE
+              WHEN s.score < CAST(-1.0 AS DOUBLE)
+              THEN CAST(-1.0 AS DOUBLE)
+              WHEN s.score > CAST(2.0 AS DOUBLE)
+              THEN CAST(2.0 AS DOUBLE)
+              ELSE s.score
+            END
+          ) * CASE WHEN s.score <= 0.1 THEN 1 ELSE 0 END
+        )
+      ) AS gap0,
+      SUM(
+        s.n * (
+          (
+            1 - CASE WHEN s.code = 0 THEN 0 ELSE 1 END - CASE
+              WHEN s.score < CAST(-1.0 AS DOUBLE)
+              THEN CAST(-1.0 AS DOUBLE)
+              WHEN s.score > CAST(2.0 AS DOUBLE)
+              THEN CAST(2.0 AS DOUBLE)
+              ELSE s.score
+            END
+          ) * CASE WHEN s.score > 0.1 THEN 1 ELSE 0 END * CASE WHEN s.score <= 0.2 THEN 1 ELSE 0 END
+        )
+      ) AS gap1,
+      SUM(
+        s.n * (
+          (
+            1 - CASE WHEN s.code = 0 THEN 0 ELSE 1 END - CASE
+              WHEN s.score < CAST(-1.0 AS DOUBLE)
+              THEN CAST(-1.0 AS DOUBLE)
+              WHEN s.score > CAST(2.0 AS DOUBLE)
+              THEN CAST(2.0 AS DOUBLE)
+              ELSE s.score
+            END
+          ) * CASE WHEN s.score > 0.2 THEN 1 ELSE 0 END * CASE WHEN s.score <= 0.30000000000000004 THEN 1 ELSE 0 END
+        )
+      ) AS gap2,
+      SUM(
+        s.n * (
+          (
+            1 - CASE WHEN s.code = 0 THEN 0 ELSE 1 END - CASE
+              WHEN s.score < CAST(-1.0 AS DOUBLE)
+              THEN CAST(-1.0 AS DOUBLE)
+              WHEN s.score > CAST(2.0 AS DOUBLE)
+              THEN CAST(2.0 AS DOUBLE)
+              ELSE s.score
+            END
+          ) * CASE WHEN s.score > 0.30000000000000004 THEN 1 ELSE 0 END * CASE WHEN s.score <= 0.4 THEN 1 ELSE 0 END
+        )
+      ) AS gap3,
+      SUM(
+        s.n * (
+          (
+            1 - CASE WHEN s.code = 0 THEN 0 ELSE 1 END - CASE
+              WHEN s.score < CAST(-1.0 AS DOUBLE)
+              THEN CAST(-1.0 AS DOUBLE)
+              WHEN s.score > CAST(2.0 AS DOUBLE)
+              THEN CAST(2.0 AS DOUBLE)
+              ELSE s.score
+            END
+          ) * CASE WHEN s.score > 0.4 THEN 1 ELSE 0 END * CASE WHEN s.score <= 0.5 THEN 1 ELSE 0 END
+        )
+      ) AS gap4,
+      SUM(
+        s.n * (
+          (
+            1 - CASE WHEN s.code = 0 THEN 0 ELSE 1 END - CASE
+              WHEN s.score < CAST(-1.0 AS DOUBLE)
+              THEN CAST(-1.0 AS DOUBLE)
+              WHEN s.score > CAST(2.0 AS DOUBLE)
+              THEN CAST(2.0 AS DOUBLE)
+              ELSE s.score
+            END
+          ) * CASE WHEN s.score > 0.5 THEN 1 ELSE 0 END * CASE WHEN s.score <= 0.6000000000000001 THEN 1 ELSE 0 END
+        )
+      ) AS gap5,
+      SUM(
+        s.n * (
+          (
+            1 - CASE WHEN s.code = 0 THEN 0 ELSE 1 END - CASE
+              WHEN s.score < CAST(-1.0 AS DOUBLE)
+              THEN CAST(-1.0 AS DOUBLE)
+              WHEN s.score > CAST(2.0 AS DOUBLE)
+              THEN CAST(2.0 AS DOUBLE)
+              ELSE s.score
+            END
+          ) * CASE WHEN s.score > 0.6000000000000001 THEN 1 ELSE 0 END * CASE WHEN s.score <= 0.7000000000000001 THEN 1 ELSE 0 END
+        )
+      ) AS gap6,
+      SUM(
+        s.n * (
+          (
+            1 - CASE WHEN s.code = 0 THEN 0 ELSE 1 END - CASE
+              WHEN s.score < CAST(-1.0 AS DOUBLE)
+              THEN CAST(-1.0 AS DOUBLE)
+              WHEN s.score > CAST(2.0 AS DOUBLE)
+              THEN CAST(2.0 AS DOUBLE)
+              ELSE s.score
+            END
+          ) * CASE WHEN s.score > 0.7000000000000001 THEN 1 ELSE 0 END * CASE WHEN s.score <= 0.8 THEN 1 ELSE 0 END
+        )
+      ) AS gap7,
+      SUM(
+        s.n * (
+          (
+            1 - CASE WHEN s.code = 0 THEN 0 ELSE 1 END - CASE
+              WHEN s.score < CAST(-1.0 AS DOUBLE)
+              THEN CAST(-1.0 AS DOUBLE)
+              WHEN s.score > CAST(2.0 AS DOUBLE)
+              THEN CAST(2.0 AS DOUBLE)
+              ELSE s.score
+            END
+          ) * CASE WHEN s.score > 0.8 THEN 1 ELSE 0 END * CASE WHEN s.score <= 0.9 THEN 1 ELSE 0 END
+        )
+      ) AS gap8,
+      SUM(
+        s.n * (
+          (
+            1 - CASE WHEN s.code = 0 THEN 0 ELSE 1 END - CASE
+              WHEN s.score < CAST(-1.0 AS DOUBLE)
+              THEN CAST(-1.0 AS DOUBLE)
+              WHEN s.score > CAST(2.0 AS DOUBLE)
+              THEN CAST(2.0 AS DOUBLE)
+              ELSE s.score
+            END
+          ) * CASE WHEN s.score > 0.9 THEN 1 ELSE 0 END
+        )
+      ) AS gap9,
+      CAST(SUM(s.n_rows) AS BIGINT) AS n_rows,
+      SUM(s.weight) AS weight,
+      CAST(SUM(s.invalid) AS BIGINT) AS invalid,
+      MIN(s.score) AS low,
+      MAX(s.score) AS high
+    FROM ct_standing AS s
+    GROUP BY
+      s.by0,
+      s.actual,
+      s.scored
+  ), ct_answered AS (
+    SELECT
+      s.*,
+      s.scored AS predicted
+    FROM ct_summed AS s
+  ), ct_kept_check AS (
+    SELECT
+      s.*,
+      CASE
+        WHEN SUM(s.invalid) OVER () > 0
+        THEN 'crosstally: ''weight'' must be finite and not negative. That fails, or the value is missing, in ' || CAST(CAST(SUM(s.invalid) OVER () AS BIGINT) AS TEXT) || ' row(s). Correct or filter those rows.'
+        WHEN CASE
+          WHEN REGEXP_MATCHES(TYPEOF(s.actual), '^(FLOAT|DOUBLE|DECIMAL)')
+          THEN CAST(CAST(s.actual AS TEXT) AS DOUBLE) <> FLOOR(CAST(CAST(s.actual AS TEXT) AS DOUBLE))
+        END
+        THEN 'crosstally: ''actual'' holds numbers with a fraction, which look like scores, not classes. Pass threshold= (--threshold) to turn scores into classes, use a metric of scores such as roc_auc_score, or name every such class in labels.'
+        WHEN NOT missing IN ('error', 'drop', 'wrong')
+        THEN 'crosstally: missing must be error, drop or wrong.'
+        WHEN missing = 'error' AND SUM(CASE WHEN s.actual IS NULL THEN s.n_rows END) OVER () > 0
+        THEN 'crosstally: ''actual'' is missing (null or NaN) in ' || CAST(CAST(SUM(CASE WHEN s.actual IS NULL THEN s.n_rows END) OVER () AS BIGINT) AS TEXT) || ' row(s). Use missing=''drop'' (--missing drop) to leave such rows out, or missing=''wrong'' to leave out rows with no truth and count no prediction as a miss.'
+        WHEN missing = 'error' AND SUM(CASE WHEN s.predicted IS NULL THEN s.n_rows END) OVER () > 0
+        THEN 'crosstally: ''score'' is missing (null or NaN) in ' || CAST(CAST(SUM(CASE WHEN s.predicted IS NULL THEN s.n_rows END) OVER () AS BIGINT) AS TEXT) || ' row(s). Use missing=''drop'' (--missing drop) to leave such rows out, or missing=''wrong'' to leave out rows with no truth and count no prediction as a miss.'
+        WHEN (
+          SUM(CASE WHEN NOT s.actual IS NULL AND NOT s.predicted IS NULL THEN s.weight END) OVER (PARTITION BY s.by0) > 0
+          AND SUM(CASE WHEN NOT s.actual IS NULL AND NOT s.predicted IS NULL THEN s.weight END) OVER (PARTITION BY s.by0) < CAST(1e-120 AS DOUBLE)
+        )
+        OR SUM(CASE WHEN NOT s.actual IS NULL AND NOT s.predicted IS NULL THEN s.weight END) OVER (PARTITION BY s.by0) > CAST(1e+120 AS DOUBLE)
+        THEN 'crosstally: The weights of a group must add up to between 1e-120 and 1e+120. Multiply or divide them all by one number, which changes no score.'
+        WHEN pos_label IS NULL
+        AND (
+          MIN(CASE WHEN NOT s.actual IS NULL AND NOT s.predicted IS NULL AND s.code = 1 THEN CAST(s.actual AS TEXT) END) OVER () <> MAX(CASE WHEN NOT s.actual IS NULL AND NOT s.predicted IS NULL AND s.code = 1 THEN CAST(s.actual AS TEXT) END) OVER ()
+          OR NOT LOWER(CASE WHEN NOT s.actual IS NULL AND NOT s.predicted IS NULL AND s.code = 1 THEN CAST(s.actual AS TEXT) END) IN ('0', '-1', '0.0', '-1.0', 'false')
+        )
+        THEN 'crosstally: Which class is the score of? Pass pos_label.'
+        WHEN MIN(CASE WHEN NOT s.actual IS NULL AND NOT s.predicted IS NULL AND s.code = 1 THEN CAST(s.actual AS TEXT) END) OVER () <> MAX(CASE WHEN NOT s.actual IS NULL AND NOT s.predicted IS NULL AND s.code = 1 THEN CAST(s.actual AS TEXT) END) OVER ()
+        AND MIN(s.code) OVER () = 1
+        THEN 'crosstally: The positive class is not among the labels. Check pos_label.'
+        WHEN NOT s.actual IS NULL AND s.predicted IS NULL AND missing = 'wrong'
+        THEN 'crosstally: A missing score cannot count as wrong. Use missing=''drop''.'
+      END AS problem
+    FROM ct_answered AS s
+  ), ct_kept AS (
+    SELECT
+      s.by0,
+      s.code,
+      s.pairs,
+      s.precisions,
+      s.log_loss,
+      s.squared_error,
+      s.gap0,
+      s.gap1,
+      s.gap2,
+      s.gap3,
+      s.gap4,
+      s.gap5,
+      s.gap6,
+      s.gap7,
+      s.gap8,
+      s.gap9,
+      s.weight AS n,
+      MAX(CASE WHEN s.low >= CAST(-0.0001 AS DOUBLE) AND s.high <= CAST(1.0001 AS DOUBLE) THEN 0 ELSE 1 END) OVER () AS outside
+    FROM ct_kept_check AS s
+    WHERE
+      CASE WHEN s.problem IS NULL THEN NOT s.actual IS NULL AND NOT s.predicted IS NULL ELSE ERROR(s.problem) END
+  ), ct_totals AS (
+    SELECT
+      s.by0,
+      SUM(CASE WHEN s.code = 1 THEN s.pairs ELSE 0 END) AS pairs,
+      SUM(CASE WHEN s.code = 0 THEN s.precisions ELSE 0 END) AS precisions,
+      SUM(CASE WHEN s.outside = 0 THEN s.log_loss END) AS log_loss,
+      SUM(CASE WHEN s.outside = 0 THEN s.squared_error END) AS squared_error,
+      SUM(CASE WHEN s.outside = 0 THEN s.gap0 END) AS gap0,
+      SUM(CASE WHEN s.outside = 0 THEN s.gap1 END) AS gap1,
+      SUM(CASE WHEN s.outside = 0 THEN s.gap2 END) AS gap2,
+      SUM(CASE WHEN s.outside = 0 THEN s.gap3 END) AS gap3,
+      SUM(CASE WHEN s.outside = 0 THEN s.gap4 END) AS gap4,
+      SUM(CASE WHEN s.outside = 0 THEN s.gap5 END) AS gap5,
+      SUM(CASE WHEN s.outside = 0 THEN s.gap6 END) AS gap6,
+      SUM(CASE WHEN s.outside = 0 THEN s.gap7 END) AS gap7,
+      SUM(CASE WHEN s.outside = 0 THEN s.gap8 END) AS gap8,
+      SUM(CASE WHEN s.outside = 0 THEN s.gap9 END) AS gap9,
+      SUM(CASE WHEN s.code = 0 THEN s.n ELSE 0 END) AS positives,
+      SUM(CASE WHEN s.code = 1 THEN s.n ELSE 0 END) AS negatives
+    FROM ct_kept AS s
+    GROUP BY
+      s.by0
+  )
+  SELECT
+    UNNEST(s.by0),
+    s.pairs / NULLIF(s.positives * s.negatives, 0) AS "roc_auc",
+    COALESCE(s.precisions / NULLIF(s.positives, 0), 0) AS "average_precision",
+    s.log_loss / NULLIF(s.positives + s.negatives, 0) AS "log_loss",
+    s.squared_error * 0.5 / NULLIF(s.positives + s.negatives, 0) AS "brier",
+    (
+      (
+        POWER((
+          s.gap0 * s.gap0
+        ), 0.5)
+      ) + (
+        POWER((
+          s.gap1 * s.gap1
+        ), 0.5)
+      ) + (
+        POWER((
+          s.gap2 * s.gap2
+        ), 0.5)
+      ) + (
+        POWER((
+          s.gap3 * s.gap3
+        ), 0.5)
+      ) + (
+        POWER((
+          s.gap4 * s.gap4
+        ), 0.5)
+      ) + (
+        (
+          POWER((
+            s.gap5 * s.gap5
+          ), 0.5)
+        ) + (
+          POWER((
+            s.gap6 * s.gap6
+          ), 0.5)
+        ) + (
+          POWER((
+            s.gap7 * s.gap7
+          ), 0.5)
+        ) + (
+          POWER((
+            s.gap8 * s.gap8
+          ), 0.5)
+        ) + (
+          POWER((
+            s.gap9 * s.gap9
+          ), 0.5)
+        )
+      )
+    ) / NULLIF(s.positives + s.negatives, 0) AS "calibration_error",
+    s.positives + s.negatives AS "support"
+  FROM ct_totals AS s
+  ORDER BY
+    s.by0
+));
+
 CREATE OR REPLACE MACRO classification_report(tbl, y_true, y_pred, slices := [], weight := 'crosstally_one', missing := 'error', zero_division := 0) AS TABLE
 SELECT * EXCLUDE (jaccard, specificity, npv, fpr, fnr, selection_rate, prevalence, error, balanced_accuracy, balanced_accuracy_adjusted, mcc, kappa, kappa_linear, kappa_quadratic, labelled, answered, tp, fp, fn, tn)
 FROM classification_metrics(
   tbl, y_true, y_pred, slices := slices, weight := weight, missing := missing, zero_division := zero_division
 );
+
+CREATE OR REPLACE MACRO score_report(tbl, y_true, y_pred, slices := [], weight := 'crosstally_one', missing := 'error', pos_label := NULL) AS TABLE
+SELECT * EXCLUDE (calibration_error)
+FROM score_metrics(tbl, y_true, y_pred, slices := slices, weight := weight, missing := missing, pos_label := pos_label);

@@ -55,6 +55,15 @@ GATES = {
     "no_rows": ({"where": "false"}, {None}),
     "passing": ({"metric": "support", "threshold": 2, "where": "day = 'good'"}, set()),
 }
+# Arguments of score_within, and how many rows fail.
+SCORE_GATES = {
+    "area_passes": ({"metric": "roc_auc", "at_least": 0.3}, 0),
+    "area_fails": ({"metric": "roc_auc", "at_least": 0.9}, 3),
+    "loss_passes": ({"metric": "brier", "at_most": 0.6, "actual": "y", "pos_label": "'dog'", "missing": "drop"}, 0),
+    "one_class": ({"metric": "roc_auc", "at_least": 0, "where": "flag = 0 or fold > 1"}, 1),
+    "no_scores": ({"metric": "brier", "at_most": 1, "score": "score / nullif(fold, 2)", "missing": "drop"}, 1),
+    "no_scored_rows": ({"metric": "brier", "at_most": 1, "where": "false"}, 1),
+}
 EVERYTHING = f"'y', 'yhat', by=['region', 'fold'], weight='w', metrics={list(METRICS)}, averages={list(AVERAGES)}"
 REFUSED = {
     "test_metric_at_least('days', 'y', 'yhat', 'fnr', 0.1)": "a lower fnr is better",
@@ -88,6 +97,7 @@ MODELS = {
     "everything": f"{{{{ crosstally.classification_report(ref('messy'), {EVERYTHING}, missing='drop') }}}}",
     "standard": f"{{{{ crosstally.classification_report(ref('messy'), {EVERYTHING}, missing='drop') }}}}",
     "standard_null": "{{ crosstally.classification_report(ref('messy'), 'y', 'yhat') }}",
+    "scored": "{{ crosstally.score_report(ref('messy'), 'flag', 'score', by='region', weight='w') }}",
     "chosen": """{{ crosstally.confusion_counts(
         ref('messy'), 'y', 'yhat', by=['region', {'odd': 'fold % 2'}], missing='wrong', where='w > 1 or flag = 1 -- why'
     ) }}""",
@@ -142,6 +152,9 @@ def project(tmp_path_factory):
         {"crosstally.metric_at_least": {"name": name, "arguments": USUAL | arguments}}
         for name, (arguments, _) in GATES.items()
     ]
+    scored = {"actual": "flag", "score": "score", "by": "fold"}
+    limits = [{"crosstally.score_within": {"name": n, "arguments": scored | a}} for n, (a, _) in SCORE_GATES.items()]
+    (folder / "models" / "messy.yml").write_text(json.dumps({"models": [{"name": "messy", "data_tests": limits}]}))
     (folder / "models" / "days.yml").write_text(json.dumps({"models": [{"name": "days", "data_tests": tests}]}))
     project = Project(folder)
     project.dbt("deps")
@@ -162,6 +175,13 @@ def test_the_days_that_fail(project, name):
     result, days = project.results[name], GATES[name][1]
     assert (result["status"], result["failures"]) == ("fail" if days else "pass", len(days)), result["message"]
     assert set(project.read(f"SELECT day FROM main_dbt_test__audit.{name}")["day"]) == days
+
+
+def test_scores(project):
+    expected = ct.score_report(messy(), "flag", "score", by="region", sample_weight="w")
+    same_table(project.read("FROM scored ORDER BY ALL"), expected)
+    for name, (_, failures) in SCORE_GATES.items():
+        assert project.results[name]["failures"] == failures, project.results[name]["message"]
 
 
 def test_bad_arguments_are_refused(project):

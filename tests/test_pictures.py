@@ -76,7 +76,24 @@ def test_a_line_for_each_group(ax, name):
     s = random.random(200_000)
     frame = pl.DataFrame({"y": random.random(len(s)) < s, "s": s, "_k": random.choice(["$\\x$", "b"], len(s))})
     getattr(ct.plot, name)(frame, "y", "s", by="_k", ax=ax)
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["_k = $\\x$", "_k = b"]
+    assert [text.get_text().split(" (")[0] for text in ax.get_legend().get_texts()] == ["_k = $\\x$", "_k = b"]
     assert [len(line.get_xdata()) < 5000 for line in ax.lines] == [True, True]
     if name == "roc":
         close(np.trapezoid(*ax.lines[1].get_data()[::-1]), ct.roc_auc_score(frame.filter(_k="b"), "y", "s"), 1e-3)
+
+
+def test_models_and_later_calls_share_a_legend(ax):
+    y, scores = [0, 0, 1, 1], {"old": [0.1, 0.4, 0.35, 0.8], "new": [0.1, 0.2, 0.6, 0.8]}
+    ct.plot.roc(y, scores, ax=ax)
+    ct.plot.roc(y, np.eye(2)[y], label="oracle", ax=ax)
+    names = ["old (AUC 0.750)", "new (AUC 1.000)", "oracle, 0 (AUC 1.000)", "oracle, 1 (AUC 1.000)"]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == names
+
+
+def test_the_calibration_of_rare_events_is_spread_out(ax):
+    random = np.random.default_rng(0)
+    s = np.exp(random.normal(-7, 1, 50_000))
+    ct.plot.calibration(random.random(len(s)) < s, s, ax=ax)
+    _, bars, markers = ax.collections
+    assert (ax.get_xscale(), len(markers.get_sizes())) == ("symlog", 10)
+    assert sum(low <= x <= high for (x, low), (_, high) in bars.get_segments()) >= 9

@@ -97,6 +97,12 @@ class _Reading(TypedDict, total=False):
     sheet: str | None
     storage_options: Mapping[str, Any] | None
 
+class _ScoreQuerying(TypedDict, total=False):
+    where: str | pl.Expr | None
+    sample_weight: Values
+    labels: Iterable[Any] | Literal['actual'] | None
+    missing: Missing
+
 class _Scoring(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
@@ -1296,6 +1302,21 @@ def score_tally(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Ke
 @overload
 def score_tally(*columns: Any, y_true: Values = ..., y_score: Values = ..., by: Keys | None = None,
     id: str | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Reading]) -> Tally: ...
+
+@overload
+def scores_sql(y_true: Any, y_score: Any, *, dialect: str | None = None, by: Keys | None = None,
+    metrics: Iterable[str] | None = None, data: Any = None, where: str | pl.Expr | None = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, missing: Missing = 'error') -> str:
+    """One SELECT that gives the `score_report` of one score column, for a table name, a `table` or a `query`."""
+@overload
+def scores_sql(table: object, /, y_true: str | pl.Expr, y_score: Any, *, dialect: str | None = None,
+    by: Keys | None = None, metrics: Iterable[str] | None = None, data: Any = None, pos_label: Any = None,
+    **options: Unpack[_ScoreQuerying]) -> str: ...
+@overload
+def scores_sql(*columns: Any, y_true: str | None = ..., y_score: str | None = ..., dialect: str | None = None,
+    by: Keys | None = None, metrics: Iterable[str] | None = None, data: Any = None, pos_label: Any = None,
+    **options: Unpack[_ScoreQuerying]) -> str: ...
 
 @overload
 def threshold_table(y_true: Any, y_score: Any, *, thresholds: Iterable[float] | None = None,

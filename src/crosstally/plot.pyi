@@ -40,20 +40,20 @@ class _Showing(TypedDict, total=False):
 
 @overload
 def calibration(y_true: Any, y_proba: Any, *, n_bins: int = 10,
-    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, ax: Axes | None = None,
-    data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
-    """The observed rate against the mean score of each bin, with a line for each group."""
+    strategy: Literal['auto', 'uniform', 'quantile'] = 'auto', by: Keys | None = None, ax: Axes | None = None,
+    label: str | None = None, data: Any = None, where: str | pl.Expr | None = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
+    """The observed rate against the mean score of each bin, with a line for each group and each model or class."""
 @overload
 def calibration(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
-    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, ax: Axes | None = None,
-    data: Any = None, pos_label: Any = None, **options: Unpack[_Drawing]) -> Axes: ...
+    strategy: Literal['auto', 'uniform', 'quantile'] = 'auto', by: Keys | None = None, ax: Axes | None = None,
+    label: str | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Drawing]) -> Axes: ...
 @overload
 def calibration(*columns: Any, y_true: Values = ..., y_proba: Values = ..., n_bins: int = 10,
-    strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, ax: Axes | None = None,
-    data: Any = None, pos_label: Any = None, **options: Unpack[_Drawing]) -> Axes: ...
+    strategy: Literal['auto', 'uniform', 'quantile'] = 'auto', by: Keys | None = None, ax: Axes | None = None,
+    label: str | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Drawing]) -> Axes: ...
 
 @overload
 def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true', 'pred'] = 'true', *,
@@ -75,28 +75,32 @@ def confusion_matrix(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
 
 @overload
 def precision_recall(y_true: Any, y_score: Any, *, by: Keys | None = None, ax: Axes | None = None,
+    label: str | None = None, data: Any = None, where: str | pl.Expr | None = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
+    """The precision-recall curve, with a line for each group and each model or class, named with its AP."""
+@overload
+def precision_recall(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,
+    ax: Axes | None = None, label: str | None = None, data: Any = None, pos_label: Any = None,
+    **options: Unpack[_Drawing]) -> Axes: ...
+@overload
+def precision_recall(*columns: Any, y_true: Values = ..., y_score: Values = ..., by: Keys | None = None,
+    ax: Axes | None = None, label: str | None = None, data: Any = None, pos_label: Any = None,
+    **options: Unpack[_Drawing]) -> Axes: ...
+
+@overload
+def roc(y_true: Any, y_score: Any, *, by: Keys | None = None, ax: Axes | None = None, label: str | None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
     ignore_case: bool = False, header: bool = True, sheet: str | None = None,
     storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
-    """The precision-recall curve, with a line for each group."""
-@overload
-def precision_recall(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,
-    ax: Axes | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Drawing]) -> Axes: ...
-@overload
-def precision_recall(*columns: Any, y_true: Values = ..., y_score: Values = ..., by: Keys | None = None,
-    ax: Axes | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Drawing]) -> Axes: ...
-
-@overload
-def roc(y_true: Any, y_score: Any, *, by: Keys | None = None, ax: Axes | None = None, data: Any = None,
-    where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
-    """The ROC curve, with a line for each group."""
+    """The ROC curve, with a line for each group and each model or class, named with its AUC."""
 @overload
 def roc(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,
-    ax: Axes | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Drawing]) -> Axes: ...
+    ax: Axes | None = None, label: str | None = None, data: Any = None, pos_label: Any = None,
+    **options: Unpack[_Drawing]) -> Axes: ...
 @overload
 def roc(*columns: Any, y_true: Values = ..., y_score: Values = ..., by: Keys | None = None,
-    ax: Axes | None = None, data: Any = None, pos_label: Any = None, **options: Unpack[_Drawing]) -> Axes: ...
+    ax: Axes | None = None, label: str | None = None, data: Any = None, pos_label: Any = None,
+    **options: Unpack[_Drawing]) -> Axes: ...

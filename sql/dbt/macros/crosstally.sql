@@ -81,17 +81,72 @@
     where coalesce(s.passed, 0) = 0
 {% endtest %}
 
+{#- A row for each group, from one score column. `pos_label` is SQL, like the columns: "'fraud'" or 'true'. -#}
+{% macro score_report(
+    relation, actual, score, by=[], weight=none, metrics=['roc_auc', 'average_precision', 'log_loss', 'brier'],
+    pos_label=none, missing='error', where=none
+) %}
+    {%- set by = crosstally._named(by) -%}
+    {%- do crosstally._check('metric', metrics, crosstally._score_metrics()) -%}
+    {%- set stages = adapter.dispatch('score_metrics_stages', 'crosstally') -%}
+    {{ crosstally._stages(stages, relation, actual, score, by, weight, where, missing, pos_label) }}
+    select
+        {{ crosstally._shown_keys(by) }}
+        {%- for metric in (metrics + ['support']) | unique %}
+        {{ crosstally._figure(metric, metric == 'support' and weight is none) }}{{ ',' if not loop.last }}
+        {%- endfor %}
+    from ct_result as s
+{% endmacro %}
+
+{#- Fails where the metric is past its limit or undefined, for each group with nothing to score, and if there are no
+    rows. A loss takes `at_most`, and any other metric `at_least`. -#}
+{% test score_within(
+    model, actual, score, metric, at_least=none, at_most=none, by=[], weight=none, pos_label=none, missing='error',
+    where=none
+) %}
+    {%- set by = crosstally._named(by) -%}
+    {%- set keys = crosstally._keys('s', by) -%}
+    {%- do crosstally._check('metric', [metric], crosstally._score_metrics()) -%}
+    {%- set is_loss = metric in crosstally._score_losses() -%}
+    {%- if (at_most if is_loss else at_least) is none -%}
+        {{ exceptions.raise_compiler_error(
+            "crosstally: give " ~ metric ~ (" at_most" if is_loss else " at_least") ~ ", or the worst models would pass."
+        ) }}
+    {%- endif -%}
+    {%- set stages = adapter.dispatch('score_metrics_stages', 'crosstally') -%}
+    {{ crosstally._stages(stages, model, actual, score, by, weight, where, missing, pos_label) }},
+    ct_listed as (
+        select {{ keys }}, s.out_{{ metric }} as figure from ct_result as s
+        union all
+        select {{ keys }}, null from ct_cells as s group by {{ keys }}
+    ),
+    ct_judged as (select {{ keys }}, 1 as one, max(s.figure) as figure from ct_listed as s group by {{ keys }})
+    select {{ crosstally._shown_keys(by) }} s.figure as {{ crosstally._name(metric) }}
+    from (select 1 as one) as expected
+    left join ct_judged as s on s.one = expected.one
+    where case
+        when s.one = 1 and s.figure between {{ at_least or 0 }} and {{ '1e308' if at_most is none else at_most }} then 1
+        else 0
+    end = 0
+{% endtest %}
+
 {#- A generated WITH clause. Its first stage, `ct_cells`, counts the rows, and its last is `ct_result`. -#}
 {% macro _with(stages, relation, actual, predicted, by, weight, where, missing, zero_division) -%}
-    {%- do crosstally._check('missing', [missing], ['error', 'drop', 'wrong']) -%}
     {%- do crosstally._check('zero_division', [zero_division], [0, 1, none]) -%}
+    {%- set option = 'null' if zero_division is none else zero_division -%}
+    {{ crosstally._stages(stages, relation, actual, predicted, by, weight, where, missing, option) }}
+{%- endmacro %}
+
+{#- `option` is the stages' own: zero_division for labels, and pos_label for scores. -#}
+{% macro _stages(stages, relation, actual, predicted, by, weight, where, missing, option) -%}
+    {%- do crosstally._check('missing', [missing], ['error', 'drop', 'wrong']) -%}
     {%- set rows %}
         select {% for name, key in by or [(none, 1)] %}{{ key }} as by{{ loop.index }}, {% endfor %}
             {{ actual }} as actual, {{ predicted }} as predicted, {{ weight or 1 }} as weight
         from {{ relation }}
         {% if where %}where {{ where }}{% endif %}
     {% endset -%}
-    {{ stages(rows, by, missing, 'null' if zero_division is none else zero_division) }}
+    {{ stages(rows, by, missing, option) }}
 {%- endmacro %}
 
 {#- (name, SQL) for each key. `by` is a column, a mapping of names to SQL, or a list of those. -#}

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
-from crosstally import api
 from crosstally.api.call import Call
 from crosstally.api.forms import call_forms
 from crosstally.api.keywords import (
@@ -15,11 +14,16 @@ from crosstally.api.keywords import (
     Showing,
     Values,
 )
+from crosstally.api.scores import charts
+from crosstally.api.scores.call import ScoreCall
 from crosstally.derive import tables
 from crosstally.errors import needs_extra
-from crosstally.model.options import check_choice
+from crosstally.inference.margins import normal_quantile
+from crosstally.inference.scores import wilson
+from crosstally.model.options import check_choice, check_count
 from crosstally.render import lines
-from crosstally.render.grid import MISSING, label
+from crosstally.render.grid import MISSING
+from crosstally.render.grid import label as shown_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,9 +34,12 @@ _NAMED_CLASSES = 30
 # With more classes than this, a cell would be smaller than a pixel or two.
 _MAX_BLOCKS = 125
 _MAX_LEGEND = 12
+_NAMED = "crosstally-line"
+_RARE = 0.05
 
 MEANINGS = {
     "ax": "The Matplotlib Axes to draw on. By default, a new figure's.",
+    "label": "The line's name in the legend, or the start of each line's.",
 }
 
 
@@ -52,7 +59,7 @@ def confusion_matrix(
 
     matrix = Call.of(y_true, y_pred, None, options).matrix().pooled()
     shown = matrix.reported.nonzero()[0]
-    names, size = label(matrix.names[shown]), len(shown)
+    names, size = shown_label(matrix.names[shown]), len(shown)
     block = -(-size // _MAX_BLOCKS)
     if block == 1:
         values = tables.dense(matrix, normalised, with_unanswered=True)
@@ -93,11 +100,11 @@ def roc(
     *,
     by: Keys | None = None,
     ax: Axes | None = None,
+    label: str | None = None,
     **options: Unpack[Drawing],
 ) -> Axes:
-    """The ROC curve, with a line for each group."""
-    curve = api.roc_curve(y_true, y_score, by=by, output="polars", **options)
-    return _draw(lines.roc_chart(curve, curve.columns.index("threshold")), ax)
+    """The ROC curve, with a line for each group and each model or class, named with its AUC."""
+    return _draw(charts.curves(ScoreCall.of(y_true, y_score, by, options, models=True), "roc_auc", label), ax)
 
 
 @call_forms
@@ -107,11 +114,11 @@ def precision_recall(
     *,
     by: Keys | None = None,
     ax: Axes | None = None,
+    label: str | None = None,
     **options: Unpack[Drawing],
 ) -> Axes:
-    """The precision-recall curve, with a line for each group."""
-    curve = api.precision_recall_curve(y_true, y_score, by=by, output="polars", **options)
-    return _draw(lines.precision_recall_chart(curve, curve.columns.index("threshold")), ax)
+    """The precision-recall curve, with a line for each group and each model or class, named with its AP."""
+    return _draw(charts.curves(ScoreCall.of(y_true, y_score, by, options, models=True), "average_precision", label), ax)
 
 
 @call_forms
@@ -120,28 +127,58 @@ def calibration(
     y_proba: Values = None,
     *,
     n_bins: int = 10,
-    strategy: Literal["uniform", "quantile"] = "uniform",
+    strategy: Literal["auto", "uniform", "quantile"] = "auto",
     by: Keys | None = None,
     ax: Axes | None = None,
+    label: str | None = None,
     **options: Unpack[Drawing],
 ) -> Axes:
-    """The observed rate against the mean score of each bin, with a line for each group."""
-    bins = api.calibration_table(y_true, y_proba, n_bins=n_bins, strategy=strategy, by=by, output="polars", **options)
-    return _draw(lines.calibration_chart(bins, bins.columns.index("bin")), ax)
+    """The observed rate against the mean score of each bin, with a line for each group and each model or class.
+
+    A marker's area shows its bin's rows, and a bar the rate's 95% interval. "auto" takes quantile bins where one
+    uniform bin would hold nine rows in ten. Small scores are drawn on logarithmic axes.
+    """
+    check_count("n_bins", n_bins)
+    check_choice("strategy", strategy, ("auto", "uniform", "quantile"))
+    chart = charts.calibration(ScoreCall.of(y_true, y_proba, by, options, models=True), n_bins, strategy, label)
+    ax = _draw(chart, ax)
+    most = max((line.rows.max() for line in chart.lines if line.rows is not None), default=1)
+    for line, drawn in zip(chart.lines, ax.lines[len(ax.lines) - len(chart.lines) :], strict=True):
+        rows, colour = np.asarray(line.rows), drawn.get_color()
+        ax.vlines(line.x, *wilson(line.y, rows, normal_quantile(0.95)), linewidth=1, alpha=0.6, color=colour)
+        ax.scatter(line.x, line.y, 8 + 90 * rows / most, color=colour)
+    ax.set_xlabel(f"{chart.x_title} (the largest marker is {most:,} rows)")
+    scores = np.concatenate([[], *(line.x for line in chart.lines)])
+    if scores.any() and np.median(scores) < _RARE:
+        # Linear under this, so that a bin with no positive row is still in sight.
+        floor = 10 ** np.floor(np.log10(max(scores[scores > 0].min(), 0.1 / most)))
+        top = min(1.2, 4 * max(scores.max(), *(line.y.max() for line in chart.lines)))
+        ax.set_xscale("symlog", linthresh=floor, linscale=0.5)
+        ax.set_yscale("symlog", linthresh=floor, linscale=0.5)
+        ax.set(xlim=(-floor / 5, top), ylim=(-floor / 5, top))
+    return ax
 
 
 def _draw(chart: lines.Chart, ax: Axes | None) -> Axes:
     ax = _axes(ax)
-    style: dict[str, Any] = {"drawstyle": "steps-post" if chart.stepped else "default", "marker": "o" * chart.marked}
-    drawn = [ax.plot(line.x, line.y, label=line.name or None, **style)[0] for line in chart.lines]
+    for line in chart.lines:
+        ax.plot(
+            line.x,
+            line.y,
+            label=line.name or None,
+            drawstyle="steps-post" if chart.stepped else "default",
+            gid=_NAMED if line.name else None,
+        )
     if chart.diagonal:
         ax.add_collection(_diagonal())
     ax.set(xlabel=chart.x_title, ylabel=chart.y_title, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    if chart.lines and chart.lines[0].name and len(drawn) <= _MAX_LEGEND:
+    # Lines that were there before keep their place in the legend.
+    named = [line for line in ax.lines if line.get_gid() == _NAMED or not str(line.get_label()).startswith("_")]
+    if 0 < len(named) <= _MAX_LEGEND:
         # The names are set afterwards, because a legend hides those that start with an underscore.
-        legend = ax.legend(drawn, ["group"] * len(drawn), fontsize="small")
-        for text, line in zip(legend.get_texts(), chart.lines, strict=True):
-            text.set(text=line.name, parse_math=False)
+        legend = ax.legend(named, ["group"] * len(named), fontsize="small")
+        for text, drawn in zip(legend.get_texts(), named, strict=True):
+            text.set(text=drawn.get_label(), parse_math=False)
     return ax
 
 

@@ -99,6 +99,11 @@ def _reach(value: Array, deviation: Array, influence: Influence, z: float, top: 
     return np.stack([down + influence.bias + influence.noise, up])
 
 
+def wilson(share: Array, rows: Array, z: float) -> tuple[Array, Array]:
+    centre, reach = rows * share + z * z / 2, z * np.sqrt(rows * share * (1 - share) + z * z / 4)
+    return (centre - reach) / (rows + z * z), (centre + reach) / (rows + z * z)
+
+
 def _student(z: float, rows: Array) -> Array:
     """Student's quantile, by the first terms of its expansion about the normal one."""
     freedom = np.maximum(rows - 1, 1)

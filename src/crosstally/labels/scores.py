@@ -25,7 +25,7 @@ from crosstally.util.codes import Array, encode
 # Scanned cells are keyed by group, actual class, and this: true, or null where a score is missing.
 SCORED = "scored"
 # A softmax in float32 can pass 1 by about 1e-5.
-_ROUNDING = 1e-4
+ROUNDING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -194,6 +194,11 @@ class ScoreCells(Grouped):
         """A table of `columns`, after the keys of each row's group."""
         return pl.DataFrame([*self.key_columns(groups), *(pl.Series(name, values) for name, values in columns.items())])
 
+    def against_rest(self, side: int) -> ScoreCells:
+        """With code 0 for the rows that are positive for one score column, and 1 for all others."""
+        code = (self.code != self.task.code_of(side)).astype(np.int64)
+        return replace(self, code=code, task=ScoreTask(self.task.request, [self.task.classes[self.task.code_of(side)]]))
+
     def classes(self) -> pl.Series:
         """Each score column's class, in the labels' own type."""
         pair = self.task.classes_in_type_of(self.frame["actual"], from_text=True)
@@ -236,7 +241,7 @@ class ScoreCells(Grouped):
 
     def has_probabilities(self) -> bool:
         low, high = self.score_range()
-        return low >= -_ROUNDING and high <= 1 + _ROUNDING
+        return low >= -ROUNDING and high <= 1 + ROUNDING
 
     def require_probabilities(self) -> None:
         if not self.has_probabilities():

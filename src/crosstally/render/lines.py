@@ -17,6 +17,7 @@ class Line:
     name: str
     x: Array
     y: Array
+    rows: Array | None = None  # behind each point
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,12 @@ def calibration_chart(bins: pl.DataFrame, keys: int) -> Chart:
 def _lines(table: pl.DataFrame, keys: int, x: str, y: str) -> list[Line]:
     """A line for each group, without the points that a screen could not tell from both neighbours."""
     names = group_titles(table.get_columns()[:keys]) if keys else pl.repeat("", table.height, eager=True)
-    points = pl.DataFrame({"name": names, "x": table[x], "y": table[y]}).drop_nans()
+    points = pl.DataFrame({"name": names, "x": table[x], "y": table[y]})
+    points = (points.with_columns(table["rows"]) if "rows" in table.columns[keys:] else points).drop_nans()
     spot = (pl.col("x") * _STEPS).round() * (_STEPS + 1) + (pl.col("y") * _STEPS).round()
     moves = [
         spot.ne_missing(spot.shift(step)) | pl.col("name").ne_missing(pl.col("name").shift(step)) for step in (1, -1)
     ]
-    groups = points.filter(pl.any_horizontal(moves)).partition_by("name", maintain_order=True)
-    return [Line(group["name"][0], group["x"].to_numpy(), group["y"].to_numpy()) for group in groups]
+    shown = points if "rows" in points.columns else points.filter(pl.any_horizontal(moves))
+    groups = shown.partition_by("name", maintain_order=True)
+    return [Line(group["name"][0], *(column.to_numpy() for column in group.drop("name"))) for group in groups]

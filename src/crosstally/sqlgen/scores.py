@@ -63,12 +63,15 @@ class ScoreQueries:
         weighted = "weight" in rows
         sums = {name: total(term(row) * col("weight") if weighted else term(row)) for name, term in terms.items()}
         sums |= {ROWS: exp.Count(this=exp.Star())} | {name: total(col(name)) for name in scan.row_measures()}
-        return self._summed(list(keys), sums | self._range([col(role) for role in roles]))
+        return self.stages.finish(self._summed(list(keys), sums | self._range([col(role) for role in roles])))
 
     def ranked(self, ranking: Ranking) -> Node:
+        return self.stages.finish(self.ranked_cells(ranking))
+
+    def ranked_cells(self, ranking: Ranking) -> Node:
         keys = self._keys() | self._one_score()
         steps = self._for_each_side(self.scan.cells(keys))
-        self.stages.add("steps", steps)
+        self.stages.add("cells", steps)
         measures = [name for name in steps.named_selects if name not in keys]
         self._add_amount(col("weight") if "weight" in measures else nodes.double(col(ROWS)))
         if ranking.terms:
@@ -100,7 +103,15 @@ class ScoreQueries:
             sums = {name: value * col("weight") for name, value in (sums | {"weight_sq": col("weight")}).items()}
         sums = {name: total(value) for name, value in (sums | {name: col(name) for name in measures}).items()}
         sums |= {ROWS: exp.Count(this=exp.Star())} | self._range([col("score")])
-        return self._summed([*keys, *side.keys() - {"score"}, "band"], sums)
+        return self.stages.finish(self._summed([*keys, *side.keys() - {"score"}, "band"], sums))
+
+    def rows(self) -> Node:
+        """Each row as it is, for a database in this process."""
+        numbers = {
+            r: self.scan.column(r) if self.scan.dtype(r) == pl.Float32 else self.scan.number(r)
+            for r in self.request.numbers
+        }
+        return self.scan.select(*nodes.aliased({role: self.scan.column(role) for role in self._roles} | numbers))
 
     def steps(self) -> Node:
         """A cell for each distinct score."""
@@ -201,7 +212,7 @@ class ScoreQueries:
     def _summed(self, keys: Sequence[str], sums: Mapping[str, Node]) -> Node:
         columns = {name: col(name) for name in keys} | {"code": exp.Min(this=col("code"))} | dict(sums)
         columns |= {name: nodes.cast(columns[name], "BIGINT") for name in (ROWS, INVALID) if name in columns}
-        return self.stages.finish(self.stages.select(*nodes.aliased(columns)).group_by(*map(col, keys)))
+        return self.stages.select(*nodes.aliased(columns)).group_by(*map(col, keys))
 
 
 def _in_range(value: Node, partition: Sequence[Node], order: Sequence[Node], start: str, side: str | None) -> Node:

@@ -3,6 +3,14 @@
 {{ return(['precision', 'recall', 'f1', 'jaccard', 'specificity', 'npv', 'fpr', 'fnr', 'selection_rate', 'prevalence', 'accuracy', 'error', 'balanced_accuracy', 'balanced_accuracy_adjusted', 'mcc', 'kappa', 'kappa_linear', 'kappa_quadratic', 'labelled', 'answered', 'tp', 'fp', 'fn', 'tn', 'support']) }}
 {%- endmacro %}
 
+{% macro _score_metrics() -%}
+{{ return(['roc_auc', 'average_precision', 'log_loss', 'brier', 'calibration_error', 'support']) }}
+{%- endmacro %}
+
+{% macro _score_losses() -%}
+{{ return(['log_loss', 'brier', 'calibration_error']) }}
+{%- endmacro %}
+
 {% macro _counts() -%}
 {{ return(['tp', 'fp', 'fn', 'tn', 'support']) }}
 {%- endmacro %}

@@ -10,6 +10,7 @@ from crosstally.api.scores.metrics import (
     top_k_accuracy_score,
 )
 from crosstally.api.scores.report import score_report
+from crosstally.api.scores.sql import scores_sql
 from crosstally.api.scores.tallies import score_tally
 from crosstally.api.scores.thresholds import (
     best_threshold,
@@ -32,6 +33,7 @@ __all__ = [
     "roc_curve",
     "score_report",
     "score_tally",
+    "scores_sql",
     "threshold_table",
     "top_k_accuracy_score",
 ]

@@ -11,7 +11,7 @@ import polars as pl
 
 from crosstally.derive.arrays import ArrayAlgebra
 from crosstally.derive.classes import UNORDERED_MESSAGE
-from crosstally.derive.scores.backend import Backend
+from crosstally.derive.scores.backend import Backend, Steps
 from crosstally.errors import CrosstallyError
 from crosstally.formulas.counts import OUTCOMES, ROUNDING, Counts, Metric
 from crosstally.labels.scores import Bins, ScoreCells, ScoreTask
@@ -36,7 +36,10 @@ class Sweep:
     def of(cls, backend: Backend, task: ScoreTask, thresholds: Sequence[float] | None = None) -> Sweep:
         if thresholds is not None:
             return cls._at(backend, task, np.unique(np.asarray(thresholds, np.float64)))
-        cells, steps = backend.steps(task)
+        return cls.of_steps(*backend.steps(task))
+
+    @classmethod
+    def of_steps(cls, cells: ScoreCells, steps: Steps) -> Sweep:
         tp, fp = (running_sums(side, steps.group) for side in (steps.positives, steps.negatives))
         sweep = cls(cells, steps.group, steps.score, tp, fp)
         return sweep._only(steps.positives + steps.negatives > 0) if tp.dtype.kind == "f" else sweep

@@ -157,6 +157,10 @@ class DuckDbSession(DbApiSession):
     def description(self, statement: str, origin: Origin) -> list[tuple[str, object]]:
         return [(column[0], column[1]) for column in self._relation(statement, origin).description]
 
+    def stream(self, statement: str, origin: Origin) -> object:
+        relation: object = self._relation(statement, origin)
+        return relation
+
     def _relation(self, statement: str, origin: Origin) -> Any:
         text, *params = self._bound(statement, origin)
         return self.connection.sql(text, params=params[0] if params else None)

@@ -33,6 +33,10 @@ class RelationSession(Session):
     def rows(self, statement: str, columns: Sequence[str], origin: Origin = NO_ORIGIN) -> pl.DataFrame:
         return arrow_frame(self.relation.query(self._view, statement).to_arrow_table(), columns)
 
+    def stream(self, statement: str, origin: Origin) -> object:
+        result: object = self.relation.query(self._view, statement)
+        return result
+
     def description(self, statement: str, origin: Origin) -> list[tuple[str, object]]:
         result = self.relation.query(self._view, statement)
         return list(zip(result.columns, result.types, strict=True))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 
 import polars as pl
@@ -14,8 +15,10 @@ from crosstally.errors import CrosstallyError
 from crosstally.formulas.terms import RowTerm
 from crosstally.labels.scores import SCORED, Bins, ScoreCells, ScoreTask
 from crosstally.model.cells import Cells
-from crosstally.sources.databases.session import Database
+from crosstally.sources.databases.session import Database, Session
 from crosstally.sources.frames import PolarsFrame
+from crosstally.sources.streams import ArrowStream
+from crosstally.sqlgen.cells import Scan
 from crosstally.sqlgen.nodes import Node
 from crosstally.sqlgen.scores import ScoreQueries
 from crosstally.util.codes import Array
@@ -29,7 +32,16 @@ class DatabaseScores:
         return _checked(task, self._fetch(task, lambda queries: queries.sums(terms, bins)))
 
     def ranked(self, task: ScoreTask, ranking: Ranking) -> tuple[ScoreCells, dict[str, Array]]:
-        frame = self._fetch(task, lambda queries: queries.ranked(ranking))
+        with self._scanning(task) as (session, queries):
+            # DuckDB's rows are in this process already, and ranking them here beats its window function.
+            is_plain = ranking.terms and _has_plain_keys(queries.scan)
+            if (
+                is_plain
+                and (rows := session.stream(queries.scan.text(queries.rows()), queries.scan.origin)) is not None
+            ):
+                request = task.request.by_role(task.request.columns)
+                return ArrowStream(rows).scores().ranked(replace(task, request=request), ranking)
+            frame = measured(session.fetch(queries.scan, queries.ranked(ranking)), task.request)
         if task.sides == 1:
             frame = frame.with_columns(side=0)
         # A row is there once for each score column, and is counted under the first.
@@ -72,10 +84,21 @@ class DatabaseScores:
         return PolarsFrame(frame.cast(dict.fromkeys(single, pl.Float32))).scores(), replace(task, request=request)
 
     def _fetch(self, task: ScoreTask, query: Callable[[ScoreQueries], Node]) -> pl.DataFrame:
+        with self._scanning(task) as (session, queries):
+            return measured(session.fetch(queries.scan, query(queries)), task.request)
+
+    @contextmanager
+    def _scanning(self, task: ScoreTask) -> Iterator[tuple[Session, ScoreQueries]]:
         if task.request.options.ignore_case:
             raise CrosstallyError("A database compares labels as their column does. Apply LOWER() in a query instead.")
         with self._source.scanning(replace(task.request, squares=False)) as (session, scan):
-            return measured(session.fetch(scan, query(ScoreQueries(scan, task))), task.request)
+            yield session, ScoreQueries(scan, task)
+
+
+def _has_plain_keys(scan: Scan) -> bool:
+    """Only the database knows which texts its collation holds equal, and it derives keys in its own way."""
+    kinds = (pl.Boolean, pl.Int64, pl.Date)
+    return not scan.request.derived and all(scan.dtype(role) in kinds for role in scan.request.keys)
 
 
 def _checked(task: ScoreTask, frame: pl.DataFrame) -> ScoreCells:

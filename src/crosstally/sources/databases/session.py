@@ -49,6 +49,10 @@ class Session(ABC):
     def description(self, statement: str, origin: Origin) -> list[tuple[str, object]]:
         """Each result column's name and the driver's code for its type."""
 
+    def stream(self, statement: str, origin: Origin) -> object | None:
+        """The result as an Arrow stream, if the database runs in this process."""
+        return None
+
     def in_transaction(self) -> bool | None:
         """None where that cannot be known."""
         return None

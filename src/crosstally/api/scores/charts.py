@@ -1,0 +1,67 @@
+"""The lines that the plots of scores draw, each from one scan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from crosstally.api.scores.call import ScoreCall
+from crosstally.api.scores.tallies import tallied
+from crosstally.api.tallies import Tally
+from crosstally.derive.scores.calibration import calibration as bins_of
+from crosstally.derive.scores.curves import Sweep
+from crosstally.derive.scores.report import Scored
+from crosstally.formulas.scores import SCORE_METRICS
+from crosstally.labels.scores import ScoreCells
+from crosstally.render import grid, lines
+from crosstally.render.lines import Chart
+
+
+def curves(call: ScoreCall, metric: str, label: str | None) -> Chart:
+    """The curves whose area is `metric`, each named with it."""
+    scored: Scored = call.run(partial(Scored.of, metrics=[SCORE_METRICS[metric]], draws=True))
+    cells, keys, found = scored.cells, len(scored.cells.by), []
+    titles = grid.group_titles(cells.key_columns(np.arange(cells.groups))) if keys else [""]
+    for side, name in enumerate(_column_names(cells)):
+        sweep = Sweep.of_steps(cells.against_rest(side), scored.draws[side].steps)
+        if metric == "roc_auc":
+            chart, short = lines.roc_chart(sweep.roc(True), keys), "AUC"
+        else:
+            chart, short = lines.precision_recall_chart(sweep.precision_recall(False), keys), "AP"
+        areas = dict(zip(titles, scored.values(SCORE_METRICS[metric])[:, side], strict=True))
+        for line in chart.lines:
+            start, area = _joined(label, name, line.name), f"{short} {areas[line.name]:.3f}"
+            found.append(replace(line, name=f"{start} ({area})" if start else area))
+    return replace(chart, lines=found)
+
+
+def calibration(call: ScoreCall, bins: int, strategy: str, label: str | None) -> Chart:
+    """A tally's bands are far finer than a picture, and take flat memory."""
+    banded = call.on_tally(Tally(call.run(tallied)))
+    backend, whole, keys, found = banded.call.source.scores(), banded.task, len(banded.call.by), []
+    tasks = [whole.only(side) for side in range(whole.width)] if whole.width > 1 else [whole]
+    tables = [bins_of(backend, task, bins, quantile=strategy == "quantile") for task in tasks]
+    if strategy == "auto" and any(map(_is_crowded, tables)):
+        tables = [bins_of(backend, task, bins, quantile=True) for task in tasks]
+    for name, table in zip(_column_names(backend.sums(whole, {})), tables, strict=True):
+        chart = lines.calibration_chart(table, keys)
+        found += [replace(line, name=_joined(label, name, line.name)) for line in chart.lines]
+    return replace(chart, lines=found)
+
+
+def _is_crowded(bins: pl.DataFrame) -> bool:
+    return bool(np.bincount(bins["bin"], bins["rows"]).max(initial=0) >= 0.9 * int(bins["rows"].sum()))
+
+
+def _column_names(cells: ScoreCells) -> Sequence[str]:
+    if cells.task.models:
+        return grid.label(pl.Series(cells.task.models)).to_list()
+    return grid.label(cells.classes()).to_list() if cells.task.width > 1 else [""]
+
+
+def _joined(*parts: str | None) -> str:
+    return ", ".join(filter(None, parts))
