@@ -10,7 +10,8 @@ import crosstally as ct
 from benchmarks.data import MILLION, scored
 from benchmarks.harness import close, header, race
 
-BANDS = """SELECT y, s > 0.5, floor(1024 * log2(nullif(abs(s - (s > 0.5)::INT), 0))) AS band, count(*), min(s), max(s), sum(s),
+BANDS = """SELECT y, s > 0.5, floor(1024 * log2(nullif(abs(s - (s > 0.5)::INT), 0))) AS band,
+count(*), min(s), max(s), sum(s),
 sum(-ln(greatest(CASE WHEN y = 1 THEN s ELSE 1 - s END, 1e-16))), sum((s - y) * (s - y)) FROM t GROUP BY ALL"""
 
 EXPRESSIONS = {

@@ -90,6 +90,11 @@ def test_models_and_later_calls_share_a_legend(ax):
     assert [text.get_text() for text in ax.get_legend().get_texts()] == names
 
 
+def test_calibration_keeps_the_order_of_models(ax):
+    ct.plot.calibration([0, 1], {"old": [0.3, 0.6], "new": [0.1, 0.9]}, ax=ax)
+    assert [line.get_label() for line in ax.lines] == ["model = old", "model = new"]
+
+
 def test_the_calibration_of_rare_events_is_spread_out(ax):
     random = np.random.default_rng(0)
     s = np.exp(random.normal(-7, 1, 50_000))

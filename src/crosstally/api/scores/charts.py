@@ -12,11 +12,13 @@ import polars as pl
 from crosstally.api.scores.call import ScoreCall
 from crosstally.api.scores.tallies import tallied
 from crosstally.api.tallies import Tally
+from crosstally.derive.scores.backend import Backend
 from crosstally.derive.scores.calibration import calibration as bins_of
 from crosstally.derive.scores.curves import Sweep
 from crosstally.derive.scores.report import Scored
 from crosstally.formulas.scores import SCORE_METRICS
-from crosstally.labels.scores import ScoreCells
+from crosstally.labels.scores import ScoreCells, ScoreTask
+from crosstally.model.cells import Cells
 from crosstally.render import grid, lines
 from crosstally.render.lines import Chart
 
@@ -41,7 +43,7 @@ def curves(call: ScoreCall, metric: str, label: str | None) -> Chart:
 
 def calibration(call: ScoreCall, bins: int, strategy: str, label: str | None) -> Chart:
     """A tally's bands are far finer than a picture, and take flat memory."""
-    banded = call.on_tally(Tally(call.run(tallied)))
+    banded = call.on_tally(Tally(call.run(_in_models_order)))
     backend, whole, keys, found = banded.call.source.scores(), banded.task, len(banded.call.by), []
     tasks = [whole.only(side) for side in range(whole.width)] if whole.width > 1 else [whole]
     tables = [bins_of(backend, task, bins, quantile=strategy == "quantile") for task in tasks]
@@ -51,6 +53,12 @@ def calibration(call: ScoreCall, bins: int, strategy: str, label: str | None) ->
         chart = lines.calibration_chart(table, keys)
         found += [replace(line, name=_joined(label, name, line.name)) for line in chart.lines]
     return replace(chart, lines=found)
+
+
+def _in_models_order(backend: Backend, task: ScoreTask) -> Cells:
+    """So that a model has the same colour in every plot."""
+    cells = tallied(backend, task)
+    return cells.with_columns([cells.frame["by0"].cast(pl.Enum(task.models))]) if task.models else cells
 
 
 def _is_crowded(bins: pl.DataFrame) -> bool:
