@@ -24,7 +24,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
           END
         ) AS BIGINT) AS invalid,
         SUM(CAST(t."weight" AS DOUBLE) * CAST(t."weight" AS DOUBLE)) AS weight_sq
-      FROM (SELECT COLUMNS(list_append(slices, 'crosstally_one')) AS 'key_\0', COLUMNS([y_true]) AS actual,
+      FROM (SELECT COLUMNS(list_append(slices::TEXT[], 'crosstally_one')) AS 'key_\0', COLUMNS([y_true]) AS actual,
         COLUMNS([y_pred]) AS predicted, COLUMNS([weight]) AS weight
       FROM (SELECT *, 1 AS crosstally_one FROM query_table(tbl))) AS t
       GROUP BY ALL
@@ -158,7 +158,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
           END
         ) AS BIGINT) AS invalid,
         SUM(CAST(t."weight" AS DOUBLE) * CAST(t."weight" AS DOUBLE)) AS weight_sq
-      FROM (SELECT COLUMNS(list_append(slices, 'crosstally_one')) AS 'key_\0', COLUMNS([y_true]) AS actual,
+      FROM (SELECT COLUMNS(list_append(slices::TEXT[], 'crosstally_one')) AS 'key_\0', COLUMNS([y_true]) AS actual,
         COLUMNS([y_pred]) AS predicted, COLUMNS([weight]) AS weight
       FROM (SELECT *, 1 AS crosstally_one FROM query_table(tbl))) AS t
       GROUP BY ALL
@@ -325,6 +325,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
       s.*,
       SUM(s.tp) OVER (PARTITION BY s.by0) / NULLIF(SUM(s.tp + s.fn) OVER (PARTITION BY s.by0), 0) AS m_accuracy,
       SUM(s.fn) OVER (PARTITION BY s.by0) / NULLIF(SUM(s.tp + s.fn) OVER (PARTITION BY s.by0), 0) AS m_error,
+      SUM(s.fn) OVER (PARTITION BY s.by0) / NULLIF(SUM(s.tp + s.fn) OVER (PARTITION BY s.by0), 0) AS m_hamming_loss,
       SUM(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY s.by0) / NULLIF(SUM(COALESCE((
         s.tp + s.fn
       ) / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY s.by0), 0) AS m_balanced_accuracy,
@@ -475,6 +476,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
       CASE WHEN k.scope_no = 0 THEN s.label END AS label,
       MAX(s.m_accuracy) AS m_accuracy,
       MAX(s.m_error) AS m_error,
+      MAX(s.m_hamming_loss) AS m_hamming_loss,
       MAX(s.m_balanced_accuracy) AS m_balanced_accuracy,
       MAX(s.m_balanced_accuracy_adjusted) AS m_balanced_accuracy_adjusted,
       MAX(s.m_mcc) AS m_mcc,
@@ -600,6 +602,108 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
       END AS m_fnr,
       CASE
         WHEN k.scope_no = 1
+        THEN AVG(s.tp * (
+          s.fp + s.tn
+        ) * COALESCE(s.fp / NULLIF(s.fp, 0), 0) / NULLIF(s.fp * (
+          s.tp + s.fn
+        ), 0))
+        WHEN k.scope_no = 2
+        THEN COALESCE(
+          SUM(
+            COALESCE(
+              (
+                s.tp * (
+                  s.fp + s.tn
+                ) * COALESCE(s.fp / NULLIF(s.fp, 0), 0) / NULLIF(s.fp * (
+                  s.tp + s.fn
+                ), 0)
+              ) * (
+                s.tp + s.fn
+              ),
+              0
+            )
+          ) / NULLIF(
+            SUM(
+              COALESCE(
+                (
+                  s.tp * (
+                    s.fp + s.tn
+                  ) * COALESCE(s.fp / NULLIF(s.fp, 0), 0) / NULLIF(s.fp * (
+                    s.tp + s.fn
+                  ), 0)
+                ) * 0 + (
+                  s.tp + s.fn
+                ),
+                0
+              )
+            ),
+            0
+          ),
+          AVG(s.tp * (
+            s.fp + s.tn
+          ) * COALESCE(s.fp / NULLIF(s.fp, 0), 0) / NULLIF(s.fp * (
+            s.tp + s.fn
+          ), 0))
+        )
+        ELSE SUM(s.tp) * (
+          SUM(s.fp) + SUM(s.tn)
+        ) * COALESCE(SUM(s.fp) / NULLIF(SUM(s.fp), 0), 0) / NULLIF(SUM(s.fp) * (
+          SUM(s.tp) + SUM(s.fn)
+        ), 0)
+      END AS m_lr_positive,
+      CASE
+        WHEN k.scope_no = 1
+        THEN AVG(s.fn * (
+          s.fp + s.tn
+        ) * COALESCE(s.tn / NULLIF(s.tn, 0), 0) / NULLIF(s.tn * (
+          s.tp + s.fn
+        ), 0))
+        WHEN k.scope_no = 2
+        THEN COALESCE(
+          SUM(
+            COALESCE(
+              (
+                s.fn * (
+                  s.fp + s.tn
+                ) * COALESCE(s.tn / NULLIF(s.tn, 0), 0) / NULLIF(s.tn * (
+                  s.tp + s.fn
+                ), 0)
+              ) * (
+                s.tp + s.fn
+              ),
+              0
+            )
+          ) / NULLIF(
+            SUM(
+              COALESCE(
+                (
+                  s.fn * (
+                    s.fp + s.tn
+                  ) * COALESCE(s.tn / NULLIF(s.tn, 0), 0) / NULLIF(s.tn * (
+                    s.tp + s.fn
+                  ), 0)
+                ) * 0 + (
+                  s.tp + s.fn
+                ),
+                0
+              )
+            ),
+            0
+          ),
+          AVG(s.fn * (
+            s.fp + s.tn
+          ) * COALESCE(s.tn / NULLIF(s.tn, 0), 0) / NULLIF(s.tn * (
+            s.tp + s.fn
+          ), 0))
+        )
+        ELSE SUM(s.fn) * (
+          SUM(s.fp) + SUM(s.tn)
+        ) * COALESCE(SUM(s.tn) / NULLIF(SUM(s.tn), 0), 0) / NULLIF(SUM(s.tn) * (
+          SUM(s.tp) + SUM(s.fn)
+        ), 0)
+      END AS m_lr_negative,
+      CASE
+        WHEN k.scope_no = 1
         THEN AVG(COALESCE((
           s.tp + s.fp
         ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), zero_division))
@@ -708,10 +812,13 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
     s.m_npv AS "npv",
     s.m_fpr AS "fpr",
     s.m_fnr AS "fnr",
+    s.m_lr_positive AS "lr_positive",
+    s.m_lr_negative AS "lr_negative",
     s.m_selection_rate AS "selection_rate",
     s.m_prevalence AS "prevalence",
     s.m_accuracy AS "accuracy",
     s.m_error AS "error",
+    s.m_hamming_loss AS "hamming_loss",
     s.m_balanced_accuracy AS "balanced_accuracy",
     s.m_balanced_accuracy_adjusted AS "balanced_accuracy_adjusted",
     s.m_mcc AS "mcc",
@@ -764,7 +871,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
             ELSE 1
           END
         ) AS BIGINT) AS invalid
-      FROM (SELECT COLUMNS(list_append(slices, 'crosstally_one')) AS 'key_\0', COLUMNS([y_true]) AS actual,
+      FROM (SELECT COLUMNS(list_append(slices::TEXT[], 'crosstally_one')) AS 'key_\0', COLUMNS([y_true]) AS actual,
         COLUMNS([y_pred]) AS predicted, COLUMNS([weight]) AS weight
       FROM (SELECT *, 1 AS crosstally_one FROM query_table(tbl))) AS t
       GROUP BY ALL
@@ -1167,7 +1274,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
 ));
 
 CREATE OR REPLACE MACRO classification_report(tbl, y_true, y_pred, slices := [], weight := 'crosstally_one', missing := 'error', zero_division := 0) AS TABLE
-SELECT * EXCLUDE (jaccard, specificity, npv, fpr, fnr, selection_rate, prevalence, error, balanced_accuracy, balanced_accuracy_adjusted, mcc, kappa, kappa_linear, kappa_quadratic, labelled, answered, tp, fp, fn, tn)
+SELECT * EXCLUDE (jaccard, specificity, npv, fpr, fnr, lr_positive, lr_negative, selection_rate, prevalence, error, hamming_loss, balanced_accuracy, balanced_accuracy_adjusted, mcc, kappa, kappa_linear, kappa_quadratic, labelled, answered, tp, fp, fn, tn)
 FROM classification_metrics(
   tbl, y_true, y_pred, slices := slices, weight := weight, missing := missing, zero_division := zero_division
 );

@@ -129,7 +129,7 @@ def script(name, **parts):
 
 def duckdb_body(query):
     # COLUMNS takes only names, so a quoted name cannot be mistaken for a constant.
-    rows = """SELECT COLUMNS(list_append(slices, 'crosstally_one')) AS 'key_\\0', COLUMNS([y_true]) AS actual,
+    rows = """SELECT COLUMNS(list_append(slices::TEXT[], 'crosstally_one')) AS 'key_\\0', COLUMNS([y_true]) AS actual,
   COLUMNS([y_pred]) AS predicted, COLUMNS([weight]) AS weight
 FROM (SELECT *, 1 AS crosstally_one FROM query_table(tbl))"""
     keys = {"t": "COLUMNS('^key_')", "s": f"s.{KEY}"}

@@ -24,10 +24,13 @@ CREATE FUNCTION classification_report(
   "npv" double precision,
   "fpr" double precision,
   "fnr" double precision,
+  "lr_positive" double precision,
+  "lr_negative" double precision,
   "selection_rate" double precision,
   "prevalence" double precision,
   "accuracy" double precision,
   "error" double precision,
+  "hamming_loss" double precision,
   "balanced_accuracy" double precision,
   "balanced_accuracy_adjusted" double precision,
   "mcc" double precision,
@@ -226,6 +229,7 @@ WITH ct_cells AS (
     s.*,
     SUM(s.tp) OVER (PARTITION BY %4$s) / NULLIF(SUM(s.tp + s.fn) OVER (PARTITION BY %4$s), 0) AS m_accuracy,
     SUM(s.fn) OVER (PARTITION BY %4$s) / NULLIF(SUM(s.tp + s.fn) OVER (PARTITION BY %4$s), 0) AS m_error,
+    SUM(s.fn) OVER (PARTITION BY %4$s) / NULLIF(SUM(s.tp + s.fn) OVER (PARTITION BY %4$s), 0) AS m_hamming_loss,
     SUM(COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY %4$s) / NULLIF(SUM(COALESCE((
       s.tp + s.fn
     ) / NULLIF(s.tp + s.fn, 0), 0)) OVER (PARTITION BY %4$s), 0) AS m_balanced_accuracy,
@@ -380,6 +384,7 @@ WITH ct_cells AS (
     CASE WHEN k.scope_no = 0 THEN s.label END AS label,
     MAX(s.m_accuracy) AS m_accuracy,
     MAX(s.m_error) AS m_error,
+    MAX(s.m_hamming_loss) AS m_hamming_loss,
     MAX(s.m_balanced_accuracy) AS m_balanced_accuracy,
     MAX(s.m_balanced_accuracy_adjusted) AS m_balanced_accuracy_adjusted,
     MAX(s.m_mcc) AS m_mcc,
@@ -502,6 +507,108 @@ WITH ct_cells AS (
     END AS m_fnr,
     CASE
       WHEN k.scope_no = 1
+      THEN AVG(s.tp * (
+        s.fp + s.tn
+      ) * COALESCE(s.fp / NULLIF(s.fp, 0), 0) / NULLIF(s.fp * (
+        s.tp + s.fn
+      ), 0))
+      WHEN k.scope_no = 2
+      THEN COALESCE(
+        SUM(
+          COALESCE(
+            (
+              s.tp * (
+                s.fp + s.tn
+              ) * COALESCE(s.fp / NULLIF(s.fp, 0), 0) / NULLIF(s.fp * (
+                s.tp + s.fn
+              ), 0)
+            ) * (
+              s.tp + s.fn
+            ),
+            0
+          )
+        ) / NULLIF(
+          SUM(
+            COALESCE(
+              (
+                s.tp * (
+                  s.fp + s.tn
+                ) * COALESCE(s.fp / NULLIF(s.fp, 0), 0) / NULLIF(s.fp * (
+                  s.tp + s.fn
+                ), 0)
+              ) * 0 + (
+                s.tp + s.fn
+              ),
+              0
+            )
+          ),
+          0
+        ),
+        AVG(s.tp * (
+          s.fp + s.tn
+        ) * COALESCE(s.fp / NULLIF(s.fp, 0), 0) / NULLIF(s.fp * (
+          s.tp + s.fn
+        ), 0))
+      )
+      ELSE SUM(s.tp) * (
+        SUM(s.fp) + SUM(s.tn)
+      ) * COALESCE(SUM(s.fp) / NULLIF(SUM(s.fp), 0), 0) / NULLIF(SUM(s.fp) * (
+        SUM(s.tp) + SUM(s.fn)
+      ), 0)
+    END AS m_lr_positive,
+    CASE
+      WHEN k.scope_no = 1
+      THEN AVG(s.fn * (
+        s.fp + s.tn
+      ) * COALESCE(s.tn / NULLIF(s.tn, 0), 0) / NULLIF(s.tn * (
+        s.tp + s.fn
+      ), 0))
+      WHEN k.scope_no = 2
+      THEN COALESCE(
+        SUM(
+          COALESCE(
+            (
+              s.fn * (
+                s.fp + s.tn
+              ) * COALESCE(s.tn / NULLIF(s.tn, 0), 0) / NULLIF(s.tn * (
+                s.tp + s.fn
+              ), 0)
+            ) * (
+              s.tp + s.fn
+            ),
+            0
+          )
+        ) / NULLIF(
+          SUM(
+            COALESCE(
+              (
+                s.fn * (
+                  s.fp + s.tn
+                ) * COALESCE(s.tn / NULLIF(s.tn, 0), 0) / NULLIF(s.tn * (
+                  s.tp + s.fn
+                ), 0)
+              ) * 0 + (
+                s.tp + s.fn
+              ),
+              0
+            )
+          ),
+          0
+        ),
+        AVG(s.fn * (
+          s.fp + s.tn
+        ) * COALESCE(s.tn / NULLIF(s.tn, 0), 0) / NULLIF(s.tn * (
+          s.tp + s.fn
+        ), 0))
+      )
+      ELSE SUM(s.fn) * (
+        SUM(s.fp) + SUM(s.tn)
+      ) * COALESCE(SUM(s.tn) / NULLIF(SUM(s.tn), 0), 0) / NULLIF(SUM(s.tn) * (
+        SUM(s.tp) + SUM(s.fn)
+      ), 0)
+    END AS m_lr_negative,
+    CASE
+      WHEN k.scope_no = 1
       THEN AVG(COALESCE((
         s.tp + s.fp
       ) / NULLIF(s.tp + s.fn + s.fp + s.tn, 0), $2))
@@ -602,10 +709,13 @@ SELECT
   s.m_npv AS "npv",
   s.m_fpr AS "fpr",
   s.m_fnr AS "fnr",
+  s.m_lr_positive AS "lr_positive",
+  s.m_lr_negative AS "lr_negative",
   s.m_selection_rate AS "selection_rate",
   s.m_prevalence AS "prevalence",
   s.m_accuracy AS "accuracy",
   s.m_error AS "error",
+  s.m_hamming_loss AS "hamming_loss",
   s.m_balanced_accuracy AS "balanced_accuracy",
   s.m_balanced_accuracy_adjusted AS "balanced_accuracy_adjusted",
   s.m_mcc AS "mcc",

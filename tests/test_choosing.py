@@ -65,9 +65,11 @@ CONDITIONS = {
 }
 
 
-def test_where(held):
+def test_where(held, kind):
     source = held(people())
     for condition, expression in CONDITIONS.items():
+        if kind == "trino":  # which never reads text as a date
+            condition = condition.replace("'2026", "DATE '2026")
         same_table(counts(source, where=condition), counts(people().filter(expression)))
     close(
         ct.roc_auc_score(source, "flag", "score", where=condition),

@@ -29,7 +29,7 @@ CASES = [
     (([0, 1], [math.inf, 1.0]), {}, "look like scores"),
     (([0.5, 1.5], [0.5, 0.5]), {"labels": [0.5]}, "look like scores"),
     ((np.zeros(300_000), np.linspace(0, 1, 300_000)), {}, "look like scores"),
-    (([0, 1], np.eye(2)), {}, "exactly one class.*multilabel"),
+    (([0, 1], np.eye(2)), {}, "exactly one class.*several"),
     (([0, 1], [[0.2, 0.8], [0.9, 0.1]]), {}, "holds lists"),
     (([["a"], ["b"]], ["a", "b"]), {}, "holds lists"),
     (({1, 2}, [1, 2]), {}, "in row order"),

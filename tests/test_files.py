@@ -15,6 +15,7 @@ import crosstally as ct
 from crosstally.sources.files import csv_text, delimited, ndjson, parquet, row_groups
 from crosstally.util import progress
 
+NEEDS_FILENO = pytest.mark.skipif(pa.__version__ < "25", reason="its files have no working fileno")
 CLEAN = "id,y,yhat,note\n1,1,1,a\n2,0,1,b\n3,0,0,c\n4,1,1,d\n"
 CELLS = [(0, 0, 1), (0, 1, 1), (1, 1, 2)]
 
@@ -231,7 +232,9 @@ def test_parquet_text_that_is_not_utf_8(tmp_path):
     "key",
     [
         pa.array([bytes(16)], pa.uuid()),
-        pa.array(["{}"], pa.json_()),
+        pytest.param(
+            pa.array(["{}"], pa.json_()), marks=pytest.mark.skipif(pa.__version__ < "21", reason="it is text")
+        ),
         pa.array([datetime.datetime(9999, 12, 31)]),
         pa.array([datetime.date(2026, 1, 2)], pa.date64()),
         pa.array([1], pa.decimal256(20, 0)),
@@ -467,6 +470,7 @@ def cells_despite(change, source):
 
 @pytest.mark.usefixtures("in_small_parts")
 @pytest.mark.parametrize("name", IN_PARTS)
+@NEEDS_FILENO
 def test_a_file_renamed_over_during_a_read_gives_the_old_version(name, tmp_path):
     IN_PARTS[name](version("a"), path := tmp_path / name)
     IN_PARTS[name](version("b"), newer := tmp_path / "newer")
@@ -484,6 +488,7 @@ def test_a_file_overwritten_during_a_read_is_refused(name, rows, tmp_path):
         cells_despite(lambda: path.write_bytes(newer.read_bytes()), path)
 
 
+@NEEDS_FILENO
 def test_a_file_replaced_before_a_library_opens_it_by_path(tmp_path, monkeypatch):
     def replacing(module, function, path, write):
         original = getattr(module, function)

@@ -224,7 +224,7 @@ def test_a_json_field_that_first_appears_late(tmp_path):
 
 
 def test_only_the_leaf_of_a_parquet_struct_is_read(tmp_path):
-    table = pa.table({"y": [1, 0], "reply": [{"text": "long", "label": 1}] * 2})
+    table = pa.table({"y": [1, 0], "reply": pa.StructArray.from_arrays([["long"] * 2, [1, 1]], ["text", "label"])})
     pq.write_table(table, path := tmp_path / "rows.parquet")
     content, chunk = bytearray(path.read_bytes()), pq.read_metadata(path).row_group(0).column(1)
     assert chunk.path_in_schema == "reply.text"

@@ -111,3 +111,30 @@ def test_a_report_beside_its_baseline(lazy, tmp_path):
 def test_mistakes(options, message):
     with pytest.raises(ct.CrosstallyError, match=message):
         ct.check([1], [1], **options)
+
+
+def test_a_baselines_keys_are_read_together_with_this_runs(tmp_path):
+    def counted(name, rows):
+        (path := tmp_path / f"{name}.csv").write_text("k,y,p\n" + rows)
+        return ct.tally(path, "y", "p", by="k")
+
+    gate = {"require": "delta.accuracy>=0"}
+    assert "not in the baseline" in str(
+        ct.check(counted("a", "1.10,1,1\n"), baseline=counted("b", "1.1,1,1\n"), **gate)
+    )
+    verdict = ct.check(counted("c", "2.0,1,1\n2.1rc,0,0\n"), baseline=counted("d", "2.0,1,1\n"), **gate)
+    assert verdict.table["passed"].to_list() == [True, False]
+
+
+def test_a_baseline_that_answers_another_question_is_refused():
+    rows = {"y": [0, 1, 0, 1], "p": [0, 1, 1, 0], "s": [0.9, 0.2, 0.8, 0.1], "k": list("aabb")}
+    for baseline, options, message in [
+        (ct.tally(rows, "y", ["p", "y"]), {}, "several models"),
+        (ct.tally(rows, "p", "y"), {}, "swapped"),
+        (ct.tally(rows, "y", "s", threshold=0.5, pos_label=0), {"threshold": 0.5}, "positive classes"),
+        (ct.tally(rows, "y", "p"), {"by": "k"}, "has no key 'k'"),
+    ]:
+        with pytest.raises(ct.CrosstallyError, match=message):
+            ct.check(rows, "y", "p", require="delta.micro.fn<=0", baseline=baseline, **options)
+    report = ct.classification_report(rows, "y", "p", by="k", metrics=["fn"], baseline=ct.tally(rows, "y", "p"))
+    assert report["fn_delta"].isna().all()

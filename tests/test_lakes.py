@@ -361,3 +361,9 @@ def test_no_access_is_one_error_with_no_secret(s3, monkeypatch):
         with pytest.raises(ct.CrosstallyError, match=r"storage.option") as refusal:
             cells(source, storage_options=given)
         assert SECRET not in str(refusal.value)
+
+
+def test_a_versioned_table_is_never_paired_by_position(tmp_path):
+    pytest.importorskip("deltalake").write_deltalake(tmp_path, ROWS)
+    with pytest.raises(ct.CrosstallyError, match="no order"):
+        ct.accuracy_score(ct.join(tmp_path, ROWS), "y", "yhat")

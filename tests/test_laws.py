@@ -87,7 +87,7 @@ def test_scores_stay_in_their_declared_range(case):
     report = everything(y, p, sample_weight=w).fill_nan(None)
     for name, metric in METRICS.items():
         assert (report[name] >= metric.lowest - 1e-12).all()
-        assert metric.counts_rows or (report[name] <= 1 + 1e-12).all()
+        assert metric.counts_rows or (report[name] <= metric.highest + 1e-12).all()
 
 
 ROWS = 600_001  # more than one chunk of the tuned path, and an odd number

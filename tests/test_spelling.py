@@ -152,3 +152,10 @@ def test_a_stray_word_among_json_numbers(rows, saved):
     path = saved(lines(*[(1, True)] * rows, (1, "error")), "a.jsonl")
     with pytest.raises(ct.CrosstallyError, match="because of 'error'"):
         cells(path)
+
+
+def test_text_files_beside_typed_ones_are_still_checked(tmp_path):
+    (tmp_path / "a.csv").write_text("y,p\ncat,Cat\ndog,dog\n")
+    pl.DataFrame({"y": ["dog"], "p": ["dog"]}).write_parquet(tmp_path / "b.parquet")
+    with pytest.raises(ct.CrosstallyError, match="ignore_case"):
+        ct.accuracy_score(tmp_path, "y", "p")

@@ -6,6 +6,7 @@ import runpy
 import duckdb
 import polars as pl
 import pytest
+import sqlglot
 from conftest import ROOT
 from helpers import close, messy, same_table
 from sklearn.metrics import precision_score
@@ -14,6 +15,7 @@ import crosstally as ct
 from crosstally.formulas.counts import AVERAGES, METRICS
 
 
+@pytest.mark.skipif(sqlglot.__version_tuple__ < (30, 41), reason="older versions write other spare brackets")
 def test_generated_files_are_fresh():
     for name, text in runpy.run_path(ROOT / "sql" / "generate.py")["files"]().items():
         assert (ROOT / "sql" / name).read_text() == text, "run python sql/generate.py"

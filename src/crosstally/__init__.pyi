@@ -32,24 +32,30 @@ class _Counting(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
+    ignore: Any
+    flatten: bool
     encoding: str
     ignore_case: bool
     header: bool
     sheet: str | None
     storage_options: Mapping[str, Any] | None
     counts: Values
+    split: str | None
     engine: Engine | None
 
 class _Listing(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
+    ignore: Any
+    flatten: bool
     encoding: str
     ignore_case: bool
     header: bool
     sheet: str | None
     storage_options: Mapping[str, Any] | None
     counts: Values
+    split: str | None
     engine: Engine | None
     missing: Missing
     target_names: Mapping[Any, str] | Iterable[str] | None
@@ -58,12 +64,15 @@ class _Overall(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
+    ignore: Any
+    flatten: bool
     encoding: str
     ignore_case: bool
     header: bool
     sheet: str | None
     storage_options: Mapping[str, Any] | None
     counts: Values
+    split: str | None
     engine: Engine | None
     missing: Missing
 
@@ -71,7 +80,10 @@ class _Querying(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
+    ignore: Any
+    flatten: bool
     counts: Values
+    split: str | None
     missing: Missing
     target_names: Mapping[Any, str] | Iterable[str] | None
     zero_division: float
@@ -80,6 +92,8 @@ class _Ranking(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
+    ignore: Any
+    flatten: bool
     encoding: str
     ignore_case: bool
     header: bool
@@ -91,6 +105,8 @@ class _Reading(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
+    ignore: Any
+    flatten: bool
     encoding: str
     ignore_case: bool
     header: bool
@@ -101,18 +117,23 @@ class _ScoreQuerying(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
+    ignore: Any
+    flatten: bool
     missing: Missing
 
 class _Scoring(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
+    ignore: Any
+    flatten: bool
     encoding: str
     ignore_case: bool
     header: bool
     sheet: str | None
     storage_options: Mapping[str, Any] | None
     counts: Values
+    split: str | None
     engine: Engine | None
     missing: Missing
     target_names: Mapping[Any, str] | Iterable[str] | None
@@ -122,12 +143,15 @@ class _Showing(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
+    ignore: Any
+    flatten: bool
     encoding: str
     ignore_case: bool
     header: bool
     sheet: str | None
     storage_options: Mapping[str, Any] | None
     counts: Values
+    split: str | None
     engine: Engine | None
     missing: Missing
     target_names: Mapping[Any, str] | Iterable[str] | None
@@ -140,10 +164,11 @@ def accuracy_score(tally: Tally, /, normalised: bool = True, *, by: Keys | None 
 @overload
 def accuracy_score(y_true: Any, y_pred: Any, normalised: bool = True, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error', output: None = None) -> float:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', output: None = None) -> float:
     """The share of rows predicted right, or with `normalised=False` how many."""
 @overload
 def accuracy_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *,
@@ -168,10 +193,11 @@ def accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., no
 @overload
 def balanced_accuracy_score(y_true: Any, y_pred: Any, *, adjusted: bool = False, by: None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error', output: None = None) -> float:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', output: None = None) -> float:
     """The mean recall of the classes in the truth. `adjusted` rescales it so that chance scores 0."""
 @overload
 def balanced_accuracy_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, adjusted: bool = False,
@@ -197,9 +223,10 @@ def balanced_accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values 
 def check(y_true: Any, y_pred: Any, *, require: str | Iterable[str], baseline: Baseline | None = None,
     by: Keys | None = None, ci: float | None = None, data: Any = None, where: str | pl.Expr | None = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    pos_label: Any = None, ignore: Any = (), flatten: bool = False, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    split: str | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: Output | None = None) -> Verdict:
     """Test gates on the report's figures. The verdict is true if each holds in every group."""
@@ -215,16 +242,38 @@ def check(*columns: Any, y_true: Values = ..., y_pred: Values = ..., require: st
     **options: Unpack[_Scoring]) -> Verdict: ...
 
 @overload
+def class_likelihood_ratios(y_true: Any, y_pred: Any, *,
+    replace_undefined_by: float | Mapping[str, float] = ..., by: Keys | None = None, data: Any = None,
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', output: Output | None = None) -> Any:
+    """(LR+, LR-): how many times likelier each prediction is for the positive class than for the other."""
+@overload
+def class_likelihood_ratios(table: object, /, y_true: str | pl.Expr, y_pred: Any, *,
+    replace_undefined_by: float | Mapping[str, float] = ..., by: Keys | None = None, data: Any = None,
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Overall]) -> Any: ...
+@overload
+def class_likelihood_ratios(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
+    replace_undefined_by: float | Mapping[str, float] = ..., by: Keys | None = None, data: Any = None,
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Overall]) -> Any: ...
+
+@overload
 def classification_error(tally: Tally, /, normalised: bool = True, *, by: Keys | None = None, data: Any = None,
     pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
     **options: Unpack[_Overall]) -> Any: ...
 @overload
 def classification_error(y_true: Any, y_pred: Any, normalised: bool = True, *, by: None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error', output: None = None) -> float:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', output: None = None) -> float:
     """The share of rows predicted wrong, or with `normalised=False` how many."""
 @overload
 def classification_error(table: object, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *,
@@ -251,9 +300,10 @@ def classification_report(y_true: Any, y_pred: Any, *, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
     baseline: Baseline | None = None, data: None = None, where: str | pl.Expr | None = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    pos_label: Any = None, ignore: Any = (), flatten: bool = False, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    split: str | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: None = None) -> pd.DataFrame:
     """A row for each class: `*by, label, precision, recall, f1, accuracy, support`, unrounded."""
@@ -287,10 +337,10 @@ def classification_report(*columns: Any, y_true: Values = ..., y_pred: Values = 
 def cohen_kappa_score(y_true: Any, y_pred: Any, *, weights: Literal['linear', 'quadratic'] | None = None,
     replace_undefined_by: float = ..., by: None = None, data: Any = None, where: str | pl.Expr | None = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
-    output: None = None) -> float:
+    pos_label: Any = None, ignore: Any = (), flatten: bool = False, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    split: str | None = None, engine: Engine | None = None, missing: Missing = 'error', output: None = None) -> float:
     """Agreement beyond chance. `weights` makes a miss cost its distance in the order of the classes."""
 @overload
 def cohen_kappa_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, *,
@@ -321,11 +371,12 @@ def cohen_kappa_score(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
 def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
     ci: float = 0.95, threshold: float | tuple[float, float] | None = None, data: None = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, engine: Engine | None = None,
-    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None) -> pd.DataFrame:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    split: str | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
+    output: None = None) -> pd.DataFrame:
     """Two models on the same rows and classes: `*by, metric, a, b, delta, delta_low, delta_high, p_value`."""
 @overload
 def compare(table: _Polars, /, y_true: str | pl.Expr, y_a: Any, y_b: Any, *, by: Keys | None = None,
@@ -355,10 +406,11 @@ def compare(*columns: Any, y_true: Values = ..., y_a: Values = ..., y_b: Values 
 @overload
 def confusion_counts(y_true: Any, y_pred: Any, *, by: Keys | None = None, data: None = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error', output: None = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', output: None = None,
     target_names: Mapping[Any, str] | Iterable[str] | None = None) -> pd.DataFrame:
     """The matrix in long form: `*by, actual, predicted, count`, only the cells that occur."""
 @overload
@@ -390,9 +442,10 @@ def confusion_matrix(tally: Tally, /, normalised: bool | Literal['true', 'pred',
 def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true', 'pred', 'all'] = True,
     as_frame: Literal[False] = False, *, by: None = None, data: Any = None, where: str | pl.Expr | None = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    pos_label: Any = None, ignore: Any = (), flatten: bool = False, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    split: str | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> NDArray[Any]:
     """The N x N matrix, with actual classes in rows and predicted ones in columns."""
 @overload
@@ -420,12 +473,12 @@ def f1_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None
 @overload
 def f1_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: None = None) -> NDArray[Any]:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
     """2tp / (2tp + fp + fn): the harmonic mean of precision and recall."""
 @overload
 def f1_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, by: None = None,
@@ -461,12 +514,12 @@ def false_negative_rate(tally: Tally, /, average: Average | None = None, *, by: 
 @overload
 def false_negative_rate(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: None = None) -> NDArray[Any]:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
     """fn / (fn + tp): how much of a class is missed."""
 @overload
 def false_negative_rate(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
@@ -503,12 +556,12 @@ def false_positive_rate(tally: Tally, /, average: Average | None = None, *, by: 
 @overload
 def false_positive_rate(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: None = None) -> NDArray[Any]:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
     """fp / (fp + tn): the rate of false alarms."""
 @overload
 def false_positive_rate(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
@@ -545,12 +598,12 @@ def fbeta_score(tally: Tally, /, average: Average | None = None, *, beta: float,
 @overload
 def fbeta_score(y_true: Any, y_pred: Any, average: None = None, *, beta: float, by: None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: None = None) -> NDArray[Any]:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
     """The F-score that values recall `beta` times as much as precision. It averages as `f1_score` does."""
 @overload
 def fbeta_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, beta: float,
@@ -585,11 +638,12 @@ def format_report(y_true: Any, y_pred: Any, *, digits: int = 2, by: Keys | None 
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = ('macro', 'weighted'),
     ci: float | None = None, baseline: Baseline | None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> str:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0) -> str:
     """The report as aligned text, with accuracy, macro and weighted rows."""
 @overload
 def format_report(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, digits: int = 2,
@@ -605,18 +659,45 @@ def format_report(*columns: Any, y_true: Values = ..., y_pred: Values = ..., dig
     **options: Unpack[_Showing]) -> str: ...
 
 @overload
+def hamming_loss(y_true: Any, y_pred: Any, *, by: None = None, data: Any = None,
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', output: None = None) -> float:
+    """The share of all the rows' labels that are wrong. With one label a row, it is the share of rows."""
+@overload
+def hamming_loss(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: None = None, data: Any = None,
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> float: ...
+@overload
+def hamming_loss(y_true: Any, y_pred: Any, *, by: Keys, data: None = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+@overload
+def hamming_loss(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys, data: Any = None,
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> _Polars: ...
+@overload
+def hamming_loss(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys,
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Overall]) -> pd.DataFrame: ...
+@overload
+def hamming_loss(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Overall]) -> Any: ...
+
+@overload
 def jaccard_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
     pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
     **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def jaccard_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: None = None) -> NDArray[Any]:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
     """tp / (tp + fp + fn): intersection over union."""
 @overload
 def jaccard_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
@@ -648,10 +729,11 @@ def jaccard_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., ave
 @overload
 def matthews_corrcoef(y_true: Any, y_pred: Any, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error', output: None = None) -> float:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', output: None = None) -> float:
     """The correlation of truth and prediction, from -1 to 1. It is 0 where either has one class."""
 @overload
 def matthews_corrcoef(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: None = None,
@@ -673,18 +755,37 @@ def matthews_corrcoef(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     **options: Unpack[_Overall]) -> Any: ...
 
 @overload
+def multilabel_confusion_matrix(y_true: Any, y_pred: Any, *, samplewise: bool = False, by: Keys | None = None,
+    data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', output: Output | None = None,
+    target_names: Mapping[Any, str] | Iterable[str] | None = None) -> Any:
+    """For each class against the rest, the matrix [[tn, fp], [fn, tp]]. With `by`, a table of those four."""
+@overload
+def multilabel_confusion_matrix(table: object, /, y_true: str | pl.Expr, y_pred: Any, *,
+    samplewise: bool = False, by: Keys | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: Output | None = None, **options: Unpack[_Listing]) -> Any: ...
+@overload
+def multilabel_confusion_matrix(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
+    samplewise: bool = False, by: Keys | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: Output | None = None, **options: Unpack[_Listing]) -> Any: ...
+
+@overload
 def npv_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
     pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
     **options: Unpack[_Scoring]) -> Any: ...
 @overload
 def npv_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: None = None) -> NDArray[Any]:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
     """tn / (tn + fn): the negative predictive value."""
 @overload
 def npv_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, by: None = None,
@@ -717,9 +818,10 @@ def npv_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average
 def precision_recall_fscore_support(y_true: Any, y_pred: Any, average: Average | None = None, *,
     beta: float = 1.0, by: Keys | None = None, data: Any = None, where: str | pl.Expr | None = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    pos_label: Any = None, ignore: Any = (), flatten: bool = False, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    split: str | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
     output: Output | None = None) -> Any:
     """Precision, recall, F-beta and support from one count. With an average, support is None."""
@@ -741,12 +843,12 @@ def precision_score(tally: Tally, /, average: Average | None = None, *, by: Keys
 @overload
 def precision_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: None = None) -> NDArray[Any]:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
     """tp / (tp + fp): how often a prediction is right."""
 @overload
 def precision_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
@@ -782,12 +884,12 @@ def recall_score(tally: Tally, /, average: Average | None = None, *, by: Keys | 
 @overload
 def recall_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: None = None) -> NDArray[Any]:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
     """tp / (tp + fn): how much of a class is found."""
 @overload
 def recall_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, by: None = None,
@@ -823,12 +925,12 @@ def specificity_score(tally: Tally, /, average: Average | None = None, *, by: Ke
 @overload
 def specificity_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: None = None) -> NDArray[Any]:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: None = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
     """tn / (tn + fp): the true negative rate."""
 @overload
 def specificity_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
@@ -860,10 +962,10 @@ def specificity_score(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
 @overload
 def tally(y_true: Any, y_pred: Any, *, by: Keys | None = None, id: str | None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None) -> Tally:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None) -> Tally:
     """Count once, to score, add up or save later. `counts` names the rows' counts in an aggregated table."""
 @overload
 def tally(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
@@ -877,10 +979,11 @@ def tally(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | 
 @overload
 def top_confusions(y_true: Any, y_pred: Any, *, n: int = 10, by: Keys | None = None, data: None = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error', output: None = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', output: None = None,
     target_names: Mapping[Any, str] | Iterable[str] | None = None) -> pd.DataFrame:
     """Each group's `n` commonest mistakes: `*by, actual, predicted, count, share` (of the actual class)."""
 @overload
@@ -907,12 +1010,12 @@ def top_confusions(*columns: Any, y_true: Values = ..., y_pred: Values = ..., n:
 @overload
 def disparity(y_true: Any, y_pred: Any, *, by: Keys | None = None, metrics: Iterable[str] = ('accuracy',),
     data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: None = None) -> pd.DataFrame:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: None = None) -> pd.DataFrame:
     """The gaps between groups: `metric, lowest, highest, difference, ratio, lowest_group, highest_group`."""
 @overload
 def disparity(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
@@ -939,10 +1042,11 @@ def disparity(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Key
 def find_slices(y_true: Any, y_pred: Any, *, over: Keys | None = None, metric: str = 'accuracy', depth: int = 2,
     min_rows: int = 30, n: int = 10, notes: Callable[[str], object] | None = None, data: None = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error', output: None = None) -> pd.DataFrame:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', output: None = None) -> pd.DataFrame:
     """The slices that score worse than the rest: `slice, rows, value, low, high, rest, excess, p_value`."""
 @overload
 def find_slices(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, over: Keys | None = None,
@@ -973,9 +1077,10 @@ def find_slices(*columns: Any, y_true: Values = ..., y_pred: Values = ..., over:
 @overload
 def average_precision_score(y_true: Any, y_score: Any, *, average: str = ..., by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = 1, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> float:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = 1, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
+    output: None = None) -> float:
     """The mean of the precision at each positive row's score, with no interpolation."""
 @overload
 def average_precision_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, average: str = ...,
@@ -1005,9 +1110,10 @@ def best_threshold(tally: Tally, /, metric: str | None = None, *, require: str |
 def best_threshold(y_true: Any, y_score: Any, metric: str | None = None, *, require: str | Iterable[str] = (),
     costs: Mapping[str, float] | None = None, zero_division: float = 0.0, by: Keys | None = None,
     data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> pd.DataFrame:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
+    output: None = None) -> pd.DataFrame:
     """Each group's row of `threshold_table` with the best `metric` (F1 by default), or the lowest cost."""
 @overload
 def best_threshold(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, metric: str | None = None, *,
@@ -1037,9 +1143,10 @@ def best_threshold(*columns: Any, y_true: Values = ..., y_score: Values = ..., m
 @overload
 def brier_score_loss(y_true: Any, y_proba: Any, *, scale_by_half: bool | Literal['auto'] = 'auto',
     by: None = None, data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> float:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
+    output: None = None) -> float:
     """The mean squared error of the probabilities. By default it is halved for two classes, to lie in 0 to 1."""
 @overload
 def brier_score_loss(table: object, /, y_true: str | pl.Expr, y_proba: Any, *,
@@ -1065,9 +1172,10 @@ def brier_score_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ...,
 def calibration_error(y_true: Any, y_proba: Any, *, n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> float:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
+    output: None = None) -> float:
     """The expected calibration error: the mean gap between `calibration_table`'s score and rate, by the bins' weight."""
 @overload
 def calibration_error(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
@@ -1094,9 +1202,10 @@ def calibration_error(*columns: Any, y_true: Values = ..., y_proba: Values = ...
 def calibration_table(y_true: Any, y_proba: Any, *, n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: None = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> pd.DataFrame:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
+    output: None = None) -> pd.DataFrame:
     """`*by, bin, low, high, rows, mean_score, observed_rate` for each bin that holds rows."""
 @overload
 def calibration_table(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
@@ -1122,9 +1231,10 @@ def calibration_table(*columns: Any, y_true: Values = ..., y_proba: Values = ...
 @overload
 def gains_table(y_true: Any, y_score: Any, *, top: float | Iterable[float] = (0.01, 0.05, 0.1, 0.2, 0.5),
     by: Keys | None = None, data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> pd.DataFrame:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
+    output: None = None) -> pd.DataFrame:
     """`*by, top, rows, threshold, precision, recall, lift` among the rows with the highest scores."""
 @overload
 def gains_table(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *,
@@ -1150,9 +1260,10 @@ def gains_table(*columns: Any, y_true: Values = ..., y_score: Values = ...,
 @overload
 def log_loss(y_true: Any, y_proba: Any, *, normalize: bool = True, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> float:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
+    output: None = None) -> float:
     """The mean of -log(probability of the actual class), or with `normalize=False` the sum."""
 @overload
 def log_loss(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, normalize: bool = True, by: None = None,
@@ -1175,9 +1286,10 @@ def log_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ..., normali
 @overload
 def precision_recall_curve(y_true: Any, y_score: Any, *, drop_intermediate: bool = False, by: None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
+    output: None = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """The arrays (precision, recall, thresholds). With `by` or `output`, `*by, threshold, precision, recall`."""
 @overload
 def precision_recall_curve(table: object, /, y_true: str | pl.Expr, y_score: Any, *,
@@ -1203,9 +1315,10 @@ def precision_recall_curve(*columns: Any, y_true: Values = ..., y_score: Values 
 def roc_auc_score(y_true: Any, y_score: Any, *, average: str = ..., max_fpr: float | None = None,
     multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> float:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
+    output: None = None) -> float:
     """The area under the ROC curve, exact under ties. It is NaN for a group with one class."""
 @overload
 def roc_auc_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, average: str = ...,
@@ -1234,9 +1347,10 @@ def roc_auc_score(*columns: Any, y_true: Values = ..., y_score: Values = ...,
 @overload
 def roc_curve(y_true: Any, y_score: Any, *, drop_intermediate: bool = True, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
+    output: None = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """The arrays (fpr, tpr, thresholds). With `by` or `output`, the table `*by, threshold, fpr, tpr`."""
 @overload
 def roc_curve(table: object, /, y_true: str | pl.Expr, y_score: Any, *, drop_intermediate: bool = True,
@@ -1260,9 +1374,10 @@ def roc_curve(*columns: Any, y_true: Values = ..., y_score: Values = ..., drop_i
 def score_report(y_true: Any, y_score: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
     averages: Iterable[str] | None = None, ci: float | None = None, baseline: Baseline | None = None,
     data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> pd.DataFrame:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
+    output: None = None) -> pd.DataFrame:
     """`*by, [label,] roc_auc, average_precision, log_loss, brier, support`, from one scan."""
 @overload
 def score_report(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,
@@ -1292,9 +1407,9 @@ def score_report(*columns: Any, y_true: Values = ..., y_score: Values = ..., by:
 @overload
 def score_tally(y_true: Any, y_score: Any, *, by: Keys | None = None, id: str | None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None) -> Tally:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None) -> Tally:
     """Count scores once by narrow bands, to add up, save, and pass to any function of scores later."""
 @overload
 def score_tally(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,
@@ -1307,7 +1422,7 @@ def score_tally(*columns: Any, y_true: Values = ..., y_score: Values = ..., by: 
 def scores_sql(y_true: Any, y_score: Any, *, dialect: str | None = None, by: Keys | None = None,
     metrics: Iterable[str] | None = None, data: Any = None, where: str | pl.Expr | None = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, missing: Missing = 'error') -> str:
+    pos_label: Any = None, ignore: Any = (), flatten: bool = False, missing: Missing = 'error') -> str:
     """One SELECT that gives the `score_report` of one score column, for a table name, a `table` or a `query`."""
 @overload
 def scores_sql(table: object, /, y_true: str | pl.Expr, y_score: Any, *, dialect: str | None = None,
@@ -1322,9 +1437,10 @@ def scores_sql(*columns: Any, y_true: str | None = ..., y_score: str | None = ..
 def threshold_table(y_true: Any, y_score: Any, *, thresholds: Iterable[float] | None = None,
     metrics: Iterable[str] = ('precision', 'recall', 'f1'), zero_division: float = 0.0, by: Keys | None = None,
     data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> pd.DataFrame:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
+    output: None = None) -> pd.DataFrame:
     """`*by, threshold, tp, fp, fn, tn, *metrics` at each distinct score, or at `thresholds`, from one scan."""
 @overload
 def threshold_table(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *,
@@ -1354,9 +1470,10 @@ def threshold_table(*columns: Any, y_true: Values = ..., y_score: Values = ...,
 @overload
 def top_k_accuracy_score(y_true: Any, y_score: Any, *, k: int = 2, normalize: bool = True, by: None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> float:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
+    output: None = None) -> float:
     """The share of rows whose class is among the `k` highest scores, or with `normalize=False` how many."""
 @overload
 def top_k_accuracy_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, k: int = 2,
@@ -1381,9 +1498,10 @@ def top_k_accuracy_score(*columns: Any, y_true: Values = ..., y_score: Values = 
 @overload
 def counts_sql(y_true: Any, y_pred: Any, *, dialect: str | None = None, by: Keys | None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, counts: Values = None,
-    threshold: float | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> str:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, counts: Values = None, threshold: float | None = None, split: str | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0) -> str:
     """One SELECT that gives `confusion_counts`. It takes what `report_sql` takes."""
 @overload
 def counts_sql(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, dialect: str | None = None,
@@ -1398,9 +1516,10 @@ def counts_sql(*columns: Any, y_true: str | None = ..., y_pred: str | None = ...
 def report_sql(y_true: Any, y_pred: Any, *, dialect: str | None = None, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, counts: Values = None,
-    threshold: float | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> str:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, counts: Values = None, threshold: float | None = None, split: str | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0) -> str:
     """One SELECT that gives the report from one scan, for a table name, a `table` or a `query`."""
 @overload
 def report_sql(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, dialect: str | None = None,
@@ -1417,7 +1536,8 @@ def write_report(y_true: Any, y_pred: Any, *, into: str | Sequence[str],
     keys: str | Iterable[str] | None = None, by: Keys | None = None, metrics: Iterable[str] | None = None,
     averages: Iterable[str] | None = None, data: Any = None, where: str | pl.Expr | None = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, counts: Values = None, threshold: float | None = None, missing: Missing = 'error',
+    pos_label: Any = None, ignore: Any = (), flatten: bool = False, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> None:
     """Compute the report inside the database, and store it in the table `into`, in one transaction."""
 @overload

@@ -16,6 +16,8 @@ class _Drawing(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
+    ignore: Any
+    flatten: bool
     encoding: str
     ignore_case: bool
     header: bool
@@ -27,12 +29,15 @@ class _Showing(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
     labels: Iterable[Any] | Literal['actual'] | None
+    ignore: Any
+    flatten: bool
     encoding: str
     ignore_case: bool
     header: bool
     sheet: str | None
     storage_options: Mapping[str, Any] | None
     counts: Values
+    split: str | None
     engine: Engine | None
     missing: Missing
     target_names: Mapping[Any, str] | Iterable[str] | None
@@ -43,8 +48,9 @@ def calibration(y_true: Any, y_proba: Any, *, n_bins: int = 10,
     strategy: Literal['auto', 'uniform', 'quantile'] = 'auto', by: Keys | None = None, ax: Axes | None = None,
     label: str | None = None, data: Any = None, where: str | pl.Expr | None = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
+    pos_label: Any = None, ignore: Any = (), flatten: bool = False, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
     """The observed rate against the mean score of each bin, with a line for each group and each model or class."""
 @overload
 def calibration(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
@@ -58,11 +64,12 @@ def calibration(*columns: Any, y_true: Values = ..., y_proba: Values = ..., n_bi
 @overload
 def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true', 'pred'] = 'true', *,
     ax: Axes | None = None, data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> Axes:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0) -> Axes:
     """A heat map, by default of each row's shares. With many classes, a square shows its largest cell."""
 @overload
 def confusion_matrix(table: object, /, y_true: str | pl.Expr, y_pred: Any,
@@ -77,8 +84,9 @@ def confusion_matrix(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
 def precision_recall(y_true: Any, y_score: Any, *, by: Keys | None = None, ax: Axes | None = None,
     label: str | None = None, data: Any = None, where: str | pl.Expr | None = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
+    pos_label: Any = None, ignore: Any = (), flatten: bool = False, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
     """The precision-recall curve, with a line for each group and each model or class, named with its AP."""
 @overload
 def precision_recall(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,
@@ -92,9 +100,9 @@ def precision_recall(*columns: Any, y_true: Values = ..., y_score: Values = ...,
 @overload
 def roc(y_true: Any, y_score: Any, *, by: Keys | None = None, ax: Axes | None = None, label: str | None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error') -> Axes:
     """The ROC curve, with a line for each group and each model or class, named with its AUC."""
 @overload
 def roc(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,

@@ -12,10 +12,11 @@ from crosstally import labels
 from crosstally.api import results
 from crosstally.api.tallies import Tally
 from crosstally.derive.matrix import Matrix
+from crosstally.derive.sets import matrix_of
 from crosstally.engines.choosing import derived, kept_rows
 from crosstally.errors import CrosstallyError, unknown
 from crosstally.labels import positive
-from crosstally.model.cells import Cells
+from crosstally.model.cells import MULTILABEL, Cells
 from crosstally.model.choosing import Derived, Filter, Period
 from crosstally.model.column import Column, TextFormat
 from crosstally.model.options import Options
@@ -85,7 +86,10 @@ class Call:
     @classmethod
     def _of_tally(cls, tally: Tally, alone: bool, by: Any, keywords: Mapping[str, Any]) -> Call:
         options = {name: value for name, value in keywords.items() if name != "data"}
-        fixed = [name for name in ("sample_weight", "counts", "threshold") if options.pop(name, None) is not None]
+        # A multilabel tally's labels were matched within each row.
+        when_counted = ["sample_weight", "counts", "threshold", "split", "flatten"]
+        when_counted += ["ignore_case"] if tally.cells.kind == MULTILABEL else []
+        fixed = [name for name in when_counted if (value := options.pop(name, None)) is not None and value is not False]
         if fixed or not alone:
             raise CrosstallyError(
                 f"A tally takes no {fixed[0] if fixed else 'column names'}: that was fixed when it was counted. "
@@ -139,11 +143,13 @@ class Call:
     def cells(self) -> Cells:
         return labels.in_one_type(self.joint_cells()).stacked() if self.models else self.joint_cells()
 
-    def matrix(self, *, binary: bool = False, intervals: bool = False) -> Matrix:
-        """The matrix to score, which has rows unless it is grouped."""
+    def cells_to_score(self, *, intervals: bool = False) -> Cells:
         is_lean = "weight" in self.request.columns and self.options.ci is None and not intervals
-        call = replace(self, request=replace(self.request, squares=False)) if is_lean else self
-        matrix = Matrix.of(call.cells(), self.options, binary=binary)
+        return (replace(self, request=replace(self.request, squares=False)) if is_lean else self).cells()
+
+    def matrix(self, cells: Cells | None = None, *, binary: bool = False, sets: bool = False) -> Matrix:
+        """The matrix to score, which has rows unless it is grouped. With `sets`, it may be of sets of labels."""
+        matrix = (matrix_of if sets else Matrix.of)(cells or self.cells_to_score(), self.options, binary=binary)
         if not self.may_be_empty and not self.request.by:
             matrix.require_rows()
         return matrix

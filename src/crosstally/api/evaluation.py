@@ -13,15 +13,17 @@ from crosstally.api.call import Call, loaded_tally
 from crosstally.api.tallies import Tally
 from crosstally.api.verdict import Figures, Verdict
 from crosstally.derive.matrix import Matrix
+from crosstally.derive.sets import matrix_of
 from crosstally.derive.spread import spreads
 from crosstally.derive.tables import baseless
 from crosstally.errors import CrosstallyError
-from crosstally.formulas.counts import AVERAGES, OUTCOMES
+from crosstally.formulas.counts import AVERAGES, OUTCOMES, SAMPLES, find_metric
 from crosstally.inference import intervals
-from crosstally.model.cells import LABELS
+from crosstally.labels.merging import check_same_question, with_like_keys
+from crosstally.model.cells import LABELS, MULTILABEL, Cells
 from crosstally.model.figures import Gate
 from crosstally.model.options import Layout, Output
-from crosstally.model.request import by_roles
+from crosstally.model.request import MODEL, by_roles
 from crosstally.render.grid import group_titles
 from crosstally.util.codes import matches, take
 
@@ -40,8 +42,11 @@ class Evaluation:
             raise CrosstallyError(f"The gate {gate.text!r} compares groups. Name them with by (--by).")
         earlier = None if baseline is None else loaded_tally(baseline)
         call = replace(call, may_be_empty=True) if gates else call
-        matrix = call.matrix(intervals=any(gate.target.end for gate in gates))
-        return cls(matrix, None if earlier is None else _comparable(earlier, matrix), gates, call.models)
+        cells, before = call.cells_to_score(intervals=any(gate.target.end for gate in gates)), None
+        if earlier is not None:
+            cells, before = _comparable(cells, earlier, gates)
+        matrix = call.matrix(cells, sets=not any(gate.spread for gate in gates))
+        return cls(matrix, None if before is None else _scored_as(matrix, before), gates, call.models)
 
     def report(self, layout: Layout) -> pl.DataFrame:
         """With a baseline, each metric is followed by its `_delta`."""
@@ -52,7 +57,12 @@ class Evaluation:
         shared = [*self.baseline.by, *layout.leading_columns]
         ours, theirs = (pl.DataFrame([table[name] for name in shared]) for table in (now, then))
         place = matches(ours, theirs, shared)
-        columns = now.to_dict() | {f"{m.name}_delta": now[m.name] - take(then[m.name], place) for m in layout.metrics}
+        columns = now.to_dict()
+        for metric in layout.metrics:
+            # One slice's count says nothing beside the count of all slices.
+            is_unmatched = metric.counts_rows and self.baseline.by != self.matrix.by
+            before = then[metric.name].clear(now.height) if is_unmatched else take(then[metric.name], place)
+            columns[f"{metric.name}_delta"] = now[metric.name] - before
         names = layout.columns(bounds=self.matrix.options.ci is not None, deltas=True)
         return pl.DataFrame({name: columns[name] for name in (*self.matrix.by, *names)})
 
@@ -62,15 +72,30 @@ class Evaluation:
         return Verdict.of(self.gates, replace(_figures(self.matrix, self.gates), spreads=gaps), earlier, output)
 
 
-def _comparable(earlier: Tally, matrix: Matrix) -> Matrix:
-    """The baseline under this run's options, sliced by the keys that both have."""
-    if earlier.weighted != matrix.weighted:
+def _comparable(cells: Cells, earlier: Tally, gates: Sequence[Gate]) -> tuple[Cells, Cells]:
+    """This run's cells, and the baseline's sliced by the keys that both have."""
+    if earlier.weighted != cells.weighted:
         raise CrosstallyError("One of this run and the baseline is weighted, and the other is not. Count both alike.")
+    if earlier.cells.of_kind(LABELS, MULTILABEL).kind != cells.kind:
+        raise CrosstallyError(f"The baseline is a tally of {earlier.kind}, and this run is not. Count both alike.")
+    if earlier.by[:1] == (MODEL,) and MODEL not in cells.by and earlier.cells.frame["by0"].n_unique() > 1:
+        raise CrosstallyError("The baseline holds several models, and this run has one. Count a baseline of one.")
+    check_same_question([cells, earlier.cells])
+    shared, own = ([name for name in cells.by if (name in earlier.by) == both] for both in (True, False))
+    for gate in (gate for gate in gates if own and gate.delta and find_metric(gate.target.metric).counts_rows):
+        raise CrosstallyError(
+            f"The gate {gate.text!r} would take all the baseline's rows from one slice's, as the baseline has no key "
+            f"{own[0]!r}. Count both with the same by (--by)."
+        )
+    now, then = with_like_keys([cells.regrouped([*shared, *own]), earlier.cells.regrouped(shared)], len(shared))
+    return now.regrouped(cells.by), replace(then.merged(), ignored=(*then.ignored, *cells.ignored))
+
+
+def _scored_as(matrix: Matrix, baseline: Cells) -> Matrix:
     names = matrix.options.target_names
     if isinstance(names, Sequence):  # the baseline may have other classes, which a list would misname
         names = dict(zip(matrix.classes.filter(matrix.reported[:-1]), names, strict=False))
-    cells = earlier.rollup(name for name in matrix.by if name in earlier.by).cells.of_kind(LABELS)
-    return Matrix.of(cells, replace(matrix.options, target_names=names))
+    return matrix_of(baseline, replace(matrix.options, target_names=names))
 
 
 def _gaps(matrix: Matrix, gate: Gate, models: bool) -> pl.DataFrame:
@@ -85,7 +110,10 @@ def _figures(matrix: Matrix, gates: Sequence[Gate]) -> Figures:
     """What the gates read, which need not be among the columns shown."""
     level = (matrix.options.ci or 0.95) if any(gate.target.end for gate in gates) else None
     numbered = replace(matrix, by=tuple(by_roles(len(matrix.by))), options=replace(matrix.options, ci=level))
-    layout = Layout.report([*(gate.target.metric for gate in gates), *OUTCOMES], AVERAGES)
+    layout = Layout.report(
+        [*(gate.target.metric for gate in gates), *OUTCOMES],
+        [*AVERAGES, *filter(SAMPLES.__eq__, (str(gate.target.scope) for gate in gates))],
+    )
     table = intervals.report(numbered, layout)
     unfounded = {metric.name: baseless(table, metric) for metric in layout.metrics if metric.kind == "class"}
     return Figures(table, matrix.by, matrix.every_group, unfounded, listed=bool(matrix.listed))

@@ -32,6 +32,8 @@ class Naming(TypedDict, total=False):
     sample_weight: Values
     labels: Iterable[Any] | Literal["actual"] | None
     pos_label: Any
+    ignore: Any
+    flatten: bool
 
 
 class Reading(Naming, total=False):
@@ -45,6 +47,7 @@ class Reading(Naming, total=False):
 class Deciding(TypedDict, total=False):
     counts: Values
     threshold: float | None
+    split: str | None
 
 
 class Gaps(TypedDict, total=False):

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Unpack
+
+import numpy as np
 
 from crosstally.api.call import NO_TABLE, Call
 from crosstally.api.forms import call_forms
 from crosstally.api.keywords import (
     Keys,
+    Listing,
     Number,
     Overall,
     PerClass,
@@ -19,6 +22,8 @@ from crosstally.api.keywords import (
 )
 from crosstally.derive import tables
 from crosstally.derive.matrix import Matrix
+from crosstally.derive.sets import as_label_sets
+from crosstally.errors import CrosstallyError
 from crosstally.formulas.counts import METRICS, Metric, counted, fbeta
 from crosstally.model.options import Average, Layout, check_choice
 
@@ -31,11 +36,17 @@ MEANINGS = {
     "adjusted": "Rescale so that chance scores 0.",
     "weights": '"linear" or "quadratic" makes a miss cost its distance in the order of the classes.',
     "replace_undefined_by": "The value where agreement by chance is certain.",
+    "class_likelihood_ratios.replace_undefined_by": 'The value of x/0: one number, or one each for "LR+" and "LR-".',
+    "samplewise": "Give a matrix for each row, over its labels, in place of one for each label.",
 }
 
 
 def _scores(
-    call: Call, metrics: Sequence[Metric], average: Average | None = None, *, among_listed: bool = False
+    call: Call,
+    metrics: Sequence[Metric],
+    average: Average | None = None,
+    *,
+    narrowed: Callable[[Matrix], Matrix] | None = None,
 ) -> Any:
     """A table with `by`, and otherwise an array or a number for each metric."""
     layout = Layout.score(metrics, average)
@@ -43,14 +54,13 @@ def _scores(
         call.refuse("target_names", "this result names no class")
 
     def matrix(call: Call) -> Matrix:
-        whole = call.matrix(binary=layout.binary)
-        return whole.among_listed() if among_listed else whole
+        return narrowed(call.matrix()) if narrowed else call.matrix(binary=layout.binary, sets=True)
 
     if call.by:
         return call.tidy(
             lambda call: tables.scores(matrix(call), layout),
             layout.columns(),
-            None if among_listed else lambda source: source.report(call.request, layout),
+            None if narrowed else lambda source: source.report(call.request, layout),
         )
     call.refuse("output", NO_TABLE)
     columns = tables.values(matrix(call), layout)
@@ -167,6 +177,70 @@ def precision_recall_fscore_support(
 
 
 @call_forms
+def hamming_loss(
+    y_true: Values = None, y_pred: Values = None, *, by: Keys | None = None, **options: Unpack[Overall]
+) -> Number:
+    """The share of all the rows' labels that are wrong. With one label a row, it is the share of rows.
+
+    >>> hamming_loss([[1, 0], [1, 1]], [[1, 1], [1, 1]])
+    0.25
+    """
+    return _scores(Call.of(y_true, y_pred, by, options), [METRICS["hamming_loss"]])
+
+
+@call_forms
+def multilabel_confusion_matrix(
+    y_true: Values = None,
+    y_pred: Values = None,
+    *,
+    samplewise: bool = False,
+    by: Keys | None = None,
+    **options: Unpack[Listing],
+) -> Any:
+    """For each class against the rest, the matrix [[tn, fp], [fn, tp]]. With `by`, a table of those four."""
+    metrics = [METRICS[name] for name in ("tn", "fp", "fn", "tp")]
+    if not samplewise:
+        call = Call.of(y_true, y_pred, by, options)
+        return _scores(call, metrics) if call.by else np.stack(_scores(call, metrics), axis=1).reshape(-1, 2, 2)
+    if by is not None or options.get("data") is not None:
+        raise CrosstallyError(
+            "samplewise gives a matrix for each row of two arrays. With a table, slice by its row ids."
+        )
+    call = Call.of(y_true, y_pred, np.arange(np.shape(y_true)[0] if hasattr(y_true, "shape") else len(y_true)), options)
+    matrix = as_label_sets(call.matrix(sets=True), every_label=False)
+    listed = replace(matrix, listed=matrix.listed or len(matrix.classes))
+    return np.stack(tables.values(listed, Layout.score(metrics, "micro")), axis=1).reshape(-1, 2, 2)
+
+
+@call_forms
+def class_likelihood_ratios(
+    y_true: Values = None,
+    y_pred: Values = None,
+    *,
+    replace_undefined_by: float | Mapping[str, float] = math.nan,
+    by: Keys | None = None,
+    **options: Unpack[Overall],
+) -> Any:
+    """(LR+, LR-): how many times likelier each prediction is for the positive class than for the other.
+
+    The positive class is `pos_label`, or as in scikit-learn the second of `labels` or of the two classes.
+    """
+    values = (
+        replace_undefined_by
+        if isinstance(replace_undefined_by, Mapping)
+        else dict.fromkeys(("LR+", "LR-"), replace_undefined_by)
+    )
+    metrics = [
+        replace(METRICS[name], undefined=float(values[key]))
+        for name, key in (("lr_positive", "LR+"), ("lr_negative", "LR-"))
+    ]
+    call = Call.of(y_true, y_pred, by, options, scores_positive=True)
+    if call.options.pos_label is None and call.options.threshold is None:
+        return _scores(call, metrics, "binary", narrowed=Matrix.last_of_two)
+    return _scores(call, metrics, "binary")
+
+
+@call_forms
 def balanced_accuracy_score(
     y_true: Values = None,
     y_pred: Values = None,
@@ -207,4 +281,4 @@ def cohen_kappa_score(
     metric = METRICS[f"kappa_{weights}" if weights else "kappa"]
     call = Call.of(y_true, y_pred, by, options)
     kappa = replace(metric, name="kappa", undefined=replace_undefined_by)
-    return _scores(call, [kappa], among_listed=bool(call.options.listed))
+    return _scores(call, [kappa], narrowed=Matrix.among_listed if call.options.listed else None)

@@ -10,6 +10,7 @@ import polars as pl
 from crosstally.api.evaluation import Evaluation
 from crosstally.derive import tables
 from crosstally.derive.matrix import Matrix
+from crosstally.derive.sets import LabelSets, matrix_of
 from crosstally.errors import CrosstallyError, listing
 from crosstally.inference import intervals
 from crosstally.model.cells import Cells
@@ -21,6 +22,7 @@ from crosstally.render.matrix import SQUARE_CLASSES, Heat, MatrixDocument
 from crosstally.render.report import Report
 
 _HEADLINE = Layout.report(["accuracy", "f1"], ["macro", "weighted"])
+_PER_LABEL = Layout.report(["precision", "recall", "f1"], None)
 
 
 def report(evaluation: Evaluation, layout: Layout) -> Report:
@@ -42,13 +44,11 @@ def report_sections(evaluation: Evaluation, document: Report, digits: int) -> li
         return [_slices(matrix, digits), *each_slice]
     whole = matrix.pooled()
     classes = report(Evaluation(whole, evaluation.baseline and evaluation.baseline.pooled()), document.layout)
-    mistakes = Grid.of(tables.top_confusions(whole, 15), 2, digits)
     return [
         _headline(whole, digits),
         *([_slices(matrix, digits)] if matrix.by else []),
         _classes(whole, classes, digits),
-        _heat(whole),
-        Section("table", "Largest confusions", mistakes, "Share is of the actual class."),
+        *([] if isinstance(whole, LabelSets) else [_heat(whole), _mistakes(whole, digits)]),
         *each_slice,
     ]
 
@@ -71,10 +71,15 @@ def notebook_display(title: str, cells: Cells) -> str:
     from crosstally.render import html
 
     try:
-        matrix = Matrix.of(cells, Options(missing="wrong")).pooled()
+        matrix = matrix_of(cells, Options(missing="wrong")).pooled()
     except CrosstallyError as error:
         return html.notebook(title, [], [str(error)])
-    return html.notebook(title, [_headline(matrix, 3), _heat(matrix)] if matrix.groups else [], _notes(matrix))
+    if not matrix.groups:
+        return html.notebook(title, [], _notes(matrix))
+    each = (
+        _classes(matrix, report(Evaluation(matrix), _PER_LABEL), 3) if isinstance(matrix, LabelSets) else _heat(matrix)
+    )
+    return html.notebook(title, [_headline(matrix, 3), each], _notes(matrix))
 
 
 def _notes(matrix: Matrix) -> list[str]:
@@ -82,7 +87,7 @@ def _notes(matrix: Matrix) -> list[str]:
     occurs = [np.bincount(side, minlength=len(matrix.classes) + 1) > 0 for side in (matrix.actual, matrix.predicted)]
     if len(stray := (occurs[1] & ~occurs[0])[:-1].nonzero()[0]):
         found.append(f"Only predicted, never actual: {listing(matrix.names[stray])}.")
-    if occurs[1][-1]:
+    if not matrix.row_cells.answered.all() if isinstance(matrix, LabelSets) else occurs[1][-1]:
         found.append("Rows with no prediction count as misses.")
     if matrix.options.ci is not None:
         found.append(f"Brackets hold {matrix.options.ci * 100:g}% intervals, which assume independent rows.")
@@ -92,7 +97,8 @@ def _notes(matrix: Matrix) -> list[str]:
 def _headline(matrix: Matrix, digits: int) -> Section:
     summary = intervals.report(matrix, _HEADLINE).filter(pl.col("scope") != "class")
     accuracy, f1, _ = Grid.of(summary.drop("scope", "label"), 0, digits).columns
-    size = ("Weight", f"{matrix.count.sum():,.{digits}f}") if matrix.weighted else ("Rows", f"{matrix.count.sum():,}")
+    total = matrix.totals().sum()
+    size = ("Weight", f"{total:,.{digits}f}") if matrix.weighted else ("Rows", f"{total:,}")
     scores = [("Accuracy", accuracy[0]), ("Macro F1", f1[0]), ("Weighted F1", f1[1])]
     return Section("cards", "", [*scores, size, ("Classes", f"{matrix.reported.sum():,}")])
 
@@ -114,6 +120,11 @@ def _classes(matrix: Matrix, document: Report, digits: int) -> Section:
         table = pl.concat([table[f1.arg_sort().head(PAGE_ROWS)], table[classes:]])
     grid = replace(document, table=table).grid(digits)
     return Section("table", "Classes", replace(grid, summaries=averages), _cut(classes, "classes"))
+
+
+def _mistakes(matrix: Matrix, digits: int) -> Section:
+    mistakes = Grid.of(tables.top_confusions(matrix, 15), 2, digits)
+    return Section("table", "Largest confusions", mistakes, "Share is of the actual class.")
 
 
 def _heat(matrix: Matrix) -> Section:

@@ -45,7 +45,7 @@ class Tally:
 
     @property
     def kind(self) -> str:
-        """What it counts: "labels" or "scores"."""
+        """What it counts: "labels", "multilabel" or "scores"."""
         return self.cells.kind.name
 
     @property
@@ -116,7 +116,7 @@ class Tally:
     def __repr__(self) -> str:
         sliced = f" by {listing(self.by)}" if self.by else ""
         weighted = ", weighted" if self.weighted else ""
-        kind = "" if self.cells.kind == LABELS else f" of {self.kind}"
+        kind = "" if self.cells.kind == LABELS else f" of {self.kind}" if self.cells.kind == SCORES else ", multilabel"
         return f"<Tally of {plural(self.rows, 'row')}{kind}{sliced}{weighted}>"
 
     def _repr_html_(self) -> str | None:

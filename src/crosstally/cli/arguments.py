@@ -41,14 +41,17 @@ _AS_GIVEN = (
     "header",
     "sheet",
     "where",
+    "split",
+    "flatten",
 )
 
 
 def keywords(arguments: Arguments) -> dict[str, Any]:
     """The library's keywords for the flags that were given."""
     found = {name: arguments[name] for name in _AS_GIVEN if arguments.get(name) is not None}
-    if not found.get("ignore_case"):
-        found.pop("ignore_case", None)
+    found = {name: value for name, value in found.items() if value is not False or name == "header"}
+    if ignored := items(arguments.get("ignore", ())):
+        found["ignore"] = list(map(LabelText, ignored))
     if labels := items(arguments.get("labels", ())):
         found["labels"] = "actual" if labels == ["actual"] else list(map(LabelText, labels))
     if arguments.get("pos_label") is not None:

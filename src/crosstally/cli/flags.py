@@ -30,10 +30,13 @@ naming = together(
     by,
     click.option("--sample-weight", "--weight", metavar="COLUMN", help="Weigh each row by this column."),
     _list("--labels", metavar="A,B,...", help="The classes to report, in order, or 'actual' for those in the truth."),
+    _list("--ignore", metavar="A,B,...", help="Leave out the rows with one of these as their truth."),
+    click.option("--flatten", is_flag=True, help="Make each element of a row's lists a row, as for tokens."),
     click.option("--pos-label", metavar="LABEL", help="The class that a score belongs to. [default: 1 or true]"),
 )
 deciding = together(
     click.option("--threshold", type=float, help="Read the prediction as a score: this or more is --pos-label."),
+    click.option("--split", metavar="TEXT", help="Read a cell such as a|b as a set of labels, cut at this."),
     click.option("--counts", metavar="COLUMN", help="Each row stands for this many rows."),
 )
 reading = together(

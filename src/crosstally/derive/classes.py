@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from crosstally.derive.matrix import Matrix
+from crosstally.derive.sets import LabelSets
 from crosstally.errors import CrosstallyError
 from crosstally.formulas.counts import COMPLETENESS_TERMS, ROUNDING, Metric
 from crosstally.util import limits
@@ -65,7 +66,7 @@ class Slots:
     def reported(self) -> Array:
         """For each slot, whether `labels` selects it."""
         if self.matrix.options.labels == "actual" and not self.matrix.listed:
-            return np.bincount(self.actual, minlength=len(self.code)) > 0
+            return (np.bincount(self.actual, minlength=len(self.code)) > 0) & (self.code < len(self.matrix.classes))
         return np.asarray(self.matrix.reported[self.code])
 
     @cached_property
@@ -77,20 +78,21 @@ class Slots:
         """For each slot, the sum of `values` over its group."""
         return np.add.reduceat(values, self.starts, axis=-1).take(self.group, axis=-1)
 
-    def outcomes(self, amounts: Array) -> dict[str, Array]:
-        """The sums of an amount for each cell, as floats, in which products of counts cannot overflow."""
-        size, misses = len(self.code), amounts.astype(np.float64)
+    def outcomes(self, *, squares: bool = False) -> dict[str, Array]:
+        """The sums of the counts or of their squares, as floats, in which products of counts cannot overflow."""
+        matrix = self.matrix
+        size, misses = len(self.code), (matrix.count_sq if squares else matrix.count).astype(np.float64)
         hits = (self.actual == self.predicted).nonzero()[0]
         tp = sums(self.actual[hits], misses[hits], size)
         misses[hits] = 0
         fn, fp = sums(self.actual, misses, size), sums(self.predicted, misses, size)
-        n = self.totals(tp + fn)
+        n = matrix.totals(squares=squares)[self.group] if isinstance(matrix, LabelSets) else self.totals(tp + fn)
         tn = n - (tp + fn) - fp
         return {"tp": tp, "fp": fp, "fn": fn, "tn": tn * (tn > n * ROUNDING) if self.matrix.weighted else tn}
 
     def terms(self, metrics: Sequence[Metric]) -> dict[str, Array]:
         """What the formulas read: see `Counts`."""
-        terms = self.outcomes(self.matrix.count)
+        terms = self.outcomes()
         if any(metric.ordinal for metric in metrics):
             terms |= self._ordinal_terms(terms)
         return terms | self._completeness_terms() if any(metric.completeness for metric in metrics) else terms

@@ -13,7 +13,7 @@ from crosstally.errors import CrosstallyError, listing
 from crosstally.labels.grouping import Grouped, settle
 from crosstally.labels.positive import positive_class
 from crosstally.labels.target_names import display_names
-from crosstally.model.cells import Cells
+from crosstally.model.cells import LABELS, Cells
 from crosstally.model.options import Options
 from crosstally.util import dtypes
 from crosstally.util.codes import Array, encode
@@ -33,9 +33,19 @@ class Matrix(Grouped):
     @classmethod
     def of(cls, cells: Cells, options: Options, *, binary: bool = False) -> Matrix:
         """With `binary`, the positive class stands in for `labels`."""
+        return cls.with_cells(cells.of_kind(LABELS), options, binary=binary, always=None)[0]
+
+    @classmethod
+    def with_cells(
+        cls, cells: Cells, options: Options, *, binary: bool, always: pl.Series | None
+    ) -> tuple[Matrix, pl.DataFrame]:
+        """The matrix, and the cells that its entries are. The classes `always` are there even if they never occur."""
         settled = settle(cells, options)
         cells, classes, codes = settled.cells, settled.classes, settled.codes
-        if cells.order is not None and dtypes.is_text(cells.order.dtype) == dtypes.is_text(classes.dtype):
+        if always is not None:
+            always, classes = dtypes.unify([always, classes], ["One matrix's columns", "the labels"])
+            classes, codes = _led_by(always, classes, codes)
+        elif cells.order is not None and dtypes.is_text(cells.order.dtype) == dtypes.is_text(classes.dtype):
             declared, _ = dtypes.unify([cells.order, classes], ["the declared order", "the labels"])
             occurring = declared.filter(declared.is_in(classes.cast(declared.dtype).implode()))
             classes, codes = _led_by(occurring.cast(classes.dtype), classes, codes)
@@ -47,14 +57,15 @@ class Matrix(Grouped):
         if first is not None:
             classes, codes = _led_by(first, dtypes.cast(classes, first.dtype), codes)
         squares = cells.frame.get_column("weight_sq", default=None)
-        return cls(
+        matrix = cls(
             **vars(settled.grouped),
             classes=classes,
-            listed=0 if first is None else len(first),
+            listed=len(classes) * (always is not None and not options.labels) if first is None else len(first),
             actual=codes[0],
             predictions=codes[1:],
             count_sq=settled.grouped.count if squares is None else squares.to_numpy(),
         )
+        return matrix, cells.frame
 
     @property
     def predicted(self) -> Array:
@@ -65,6 +76,7 @@ class Matrix(Grouped):
         """For each class code, whether `labels` selects it."""
         reported = np.zeros(len(self.classes) + 1, np.bool_)
         reported[self.actual if self.options.labels == "actual" and not self.listed else self._chosen] = True
+        reported[-1] = False
         return reported
 
     @property
@@ -80,6 +92,9 @@ class Matrix(Grouped):
         shown = display_names(self.classes[places], self.options.target_names)
         return self.classes.cast(pl.String).scatter(places, shown) if len(places) else shown
 
+    def totals(self, *, squares: bool = False) -> Array:
+        return replace(self, count=self.count_sq).totals() if squares else super().totals()
+
     def model(self, position: int) -> Matrix:
         return replace(self, predictions=[self.predictions[position]])
 
@@ -92,6 +107,16 @@ class Matrix(Grouped):
         inside = self.reported[self.actual] & self.reported[self.predicted]
         moved = replace(self, actual=self.actual * inside, predictions=[self.predicted * inside])
         return replace(moved, count=self.count * inside, count_sq=self.count_sq * inside)
+
+    def last_of_two(self) -> Matrix:
+        """The matrix with the second of its two classes alone reported."""
+        if len(self.classes) != 2:
+            raise CrosstallyError(
+                f"This needs two classes, but the labels have {listing(self.classes)}. List both in labels, or ask the "
+                "report for the metric, which it gives for each class against the rest."
+            )
+        classes, codes = _led_by(self.classes[1:], self.classes, [self.actual, *self.predictions])
+        return replace(self, classes=classes, listed=1, actual=codes[0], predictions=codes[1:])
 
 
 def _positive(classes: pl.Series, cells: Cells, options: Options) -> pl.Series:

@@ -29,17 +29,18 @@ _QUARTER_HOUR, _REGULAR_SINCE = 900, 1_325_376_000
 _CHUNK = 1 << 17
 
 
-def chosen(batch: Batch, request: Request) -> Batch:
-    if request.filter:
-        roles = request.filter.roles
-        kept = kept_rows(request.filter, [batch[role] for role in roles])
-        batch = {role: column for role, column in batch.items() if role not in roles}
-        rows = pl.DataFrame({role: column.values for role, column in batch.items()}).filter(kept)
-        batch = {role: replace(column, values=rows[role]) for role, column in batch.items()}
-    return {
-        **batch,
-        **{role: derived(batch[role], key, request.origin_of(role)) for role, key in request.derived.items()},
-    }
+def filtered(batch: Batch, request: Request) -> Batch:
+    if not request.filter:
+        return batch
+    roles = request.filter.roles
+    kept = kept_rows(request.filter, [batch[role] for role in roles])
+    rows = pl.DataFrame({role: column.values for role, column in batch.items() if role not in roles}).filter(kept)
+    return {column.name: replace(batch[column.name], values=column) for column in rows}
+
+
+def with_keys(batch: Batch, request: Request) -> Batch:
+    keys = {role: derived(batch[role], key, request.origin_of(role)) for role, key in request.derived.items()}
+    return {**batch, **keys}
 
 
 def kept_rows(where: Filter, columns: Sequence[Column]) -> pl.Series:

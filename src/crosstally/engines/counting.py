@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from crosstally import labels
-from crosstally.engines import coded, polars
+from crosstally.engines import coded, polars, sets
 from crosstally.engines.loop import reduced
-from crosstally.model.cells import Cells
+from crosstally.engines.shapes import is_nested
+from crosstally.model.cells import MULTILABEL, Cells
 from crosstally.model.column import FEW_ROWS, Batch, Column, PartSets
 from crosstally.model.request import Request
 from crosstally.util import limits
@@ -21,7 +23,17 @@ _SAMPLE = 2048
 
 
 def count(part_sets: PartSets, request: Request) -> Cells:
-    return reduced(part_sets, request, partial(_count_batch, request=request))
+    declared: list[pl.Series | None] = []  # for each batch of sets of labels, its matrices' classes
+
+    def reduce(batch: Batch) -> pl.DataFrame:
+        if not any(is_nested(batch[role]) for role in ("actual", *request.predictions)):
+            return _count_batch(batch, request)
+        cells, classes = sets.count(batch, request, partial(_group, request=request))
+        declared.append(classes)
+        return cells
+
+    cells = reduced(part_sets, request, reduce)
+    return replace(cells, kind=MULTILABEL, order=labels.joined_order(declared)) if declared else cells
 
 
 def distinct(column: Column) -> pl.Series:
@@ -39,25 +51,29 @@ def _count_batch(batch: Batch, request: Request) -> pl.DataFrame:
     for role in request.scores:
         threshold = batch[role].in_own_precision([request.options.threshold], columns[role])
         columns[role] = columns[role].fill_nan(None) >= pl.Series(threshold)
-    cells = _group([columns.pop(role) for role in request.keys], columns, request)
-    # A count of zero says that the combination does not occur.
-    return cells.filter(cells["rows"] > 0) if "counts" in batch else cells
+    return _group([columns.pop(role) for role in request.keys], columns, request)
 
 
 def _group(keys: list[pl.Series], amounts: Mapping[str, pl.Series], request: Request) -> pl.DataFrame:
+    cells = _on_an_engine(keys, amounts, request)
+    # A count of zero says that the combination does not occur.
+    return cells.filter(cells["rows"] > 0) if "counts" in amounts else cells
+
+
+def _on_an_engine(keys: list[pl.Series], amounts: Mapping[str, pl.Series], request: Request) -> pl.DataFrame:
     engine = request.options.engine
     if engine is None and len(keys[0]) <= FEW_ROWS and not amounts:
         return pl.DataFrame([*keys, pl.Series("rows", np.ones(len(keys[0]), np.int64))])
     if engine is None and (cells := coded.count(keys, amounts, request.squares)) is not None:
         return cells
     rows = pl.DataFrame([*keys, *amounts.values()])
-    if rows.height > 100 * _SAMPLE:
+    if rows.height > 100 * _SAMPLE and "actual" in rows.columns:
         _refuse_early(rows, request)
     if engine == "duckdb":
         from crosstally.engines import duckdb
 
-        return duckdb.count(rows, request)
-    return polars.count(rows, request)
+        return duckdb.count(rows, len(keys), request.squares)
+    return polars.count(rows, [key.name for key in keys], request.squares)
 
 
 def _refuse_early(rows: pl.DataFrame, request: Request) -> None:

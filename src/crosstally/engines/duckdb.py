@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +23,15 @@ def connect(database: Path | str = ":memory:", **settings: Any) -> Any:
     return connection
 
 
-def count(rows: pl.DataFrame, request: Request) -> pl.DataFrame:
-    plain = replace(request.by_role(rows.columns), options=Options(), scores=())
-    scan = Scan(plain, Origin(("batch",)), DIALECTS["duckdb"])
+def count(rows: pl.DataFrame, keys: int, squares: bool) -> pl.DataFrame:
+    """The cells of the first `keys` columns. The others are the weights and counts."""
+    roles = {role: role for role in rows.columns}
+    scan = Scan(Request(roles, roles, Options(), squares=squares), Origin(("batch",)), DIALECTS["duckdb"])
+    select = scan.cells({key: scan.column(key) for key in rows.columns[:keys]})
     with connect() as connection:
         connection.register("batch", pl.DataFrame([_portable(column) for column in rows]).to_arrow())
-        cells: pl.DataFrame = (
-            connection.sql(scan.text(scan.cells())).pl().drop(INVALID, strict=False).rename({ROWS: "rows"})
-        )
-    return cells.with_columns(_restored(cells[key], rows[key]) for key in request.keys)
+        cells: pl.DataFrame = connection.sql(scan.text(select)).pl().drop(INVALID, strict=False).rename({ROWS: "rows"})
+    return cells.with_columns(_restored(cells[key], rows[key]) for key in rows.columns[:keys])
 
 
 def _portable(column: pl.Series) -> pl.Series:

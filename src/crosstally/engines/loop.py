@@ -9,11 +9,12 @@ from dataclasses import replace
 import polars as pl
 
 from crosstally import labels
-from crosstally.engines.choosing import chosen
+from crosstally.engines.choosing import filtered, with_keys
 from crosstally.engines.numbers import with_numbers
+from crosstally.engines.shapes import shaped
 from crosstally.labels import spelling
 from crosstally.labels.merging import added
-from crosstally.model.cells import Cells, concat, merge, with_columns
+from crosstally.model.cells import Cells, concat, merge, rows_in, with_columns
 from crosstally.model.column import BATCH_ROWS, Batch, Part, PartSets, TextFormat
 from crosstally.model.request import Request
 from crosstally.util import limits, progress
@@ -50,11 +51,12 @@ class _Pile:
         return replace(cells, order=self._order, sums=self._sums)
 
     def _add(self, part: Part) -> None:
-        for batch in part:
-            ready = with_numbers(chosen(batch, self._request), self._request)
+        request = self._request
+        for batch in (rows for read in part for rows in shaped(filtered(read, request), request)):
+            ready = with_numbers(with_keys(batch, request), request)
             frame = _decoded(self._reduce(ready), ready)
             rows = _rows_of(ready)
-            if (counted := frame.get_column("rows").sum()) != rows:
+            if (counted := rows_in(frame)) != rows:
                 raise AssertionError(
                     f"crosstally read {rows:,} rows but counted {counted:,}. Please report this fault."
                 )

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from crosstally.engines.shapes import is_nested
 from crosstally.errors import CrosstallyError, plural
 from crosstally.labels import spelling
 from crosstally.model.cells import invalid_measures_message, not_numbers_message
@@ -21,7 +22,7 @@ def with_numbers(batch: Batch, request: Request) -> Batch:
     """Weights become Float64 and counts Int64. A score keeps its precision."""
     if not request.numbers:
         return batch
-    numbers = {role: _numbers(batch[role], role, request) for role in request.numbers}
+    numbers = {role: _numbers(batch[role], role, request) for role in request.numbers if not is_nested(batch[role])}
     faults = [_faults(numbers[role], whole=role == "counts") for role in numbers if role not in request.scores]
     if faults := [fault for fault in faults if fault is not None and fault.any()]:
         rows = int(pl.select(pl.any_horizontal(faults).sum()).item())

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 
 import polars as pl
 
-from crosstally.model.request import Request
 
-
-def count(rows: pl.DataFrame | pl.LazyFrame, request: Request) -> pl.DataFrame:
-    cells = rows.lazy().group_by(request.keys).agg(_measures(tuple(rows.collect_schema()), request.squares))
+def count(rows: pl.DataFrame | pl.LazyFrame, keys: Sequence[str], squares: bool) -> pl.DataFrame:
+    cells = rows.lazy().group_by(keys).agg(_measures(tuple(rows.collect_schema()), squares))
     return cells.collect(engine="streaming")
 
 

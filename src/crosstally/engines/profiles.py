@@ -12,8 +12,10 @@ import numpy as np
 import polars as pl
 
 from crosstally.derive.binning import comparable
-from crosstally.engines.choosing import chosen
+from crosstally.engines.choosing import filtered
 from crosstally.engines.numbers import with_numbers
+from crosstally.engines.shapes import is_nested
+from crosstally.errors import CrosstallyError
 from crosstally.labels import spelling
 from crosstally.model.cells import concat
 from crosstally.model.column import Part, PartSets, TextFormat
@@ -41,7 +43,9 @@ def _sample(parts: Iterable[Part], request: Request, roles: Sequence[str]) -> pl
 
     def add(part: Part) -> None:
         for read in part:
-            batch = with_numbers(chosen(read, request), request)
+            batch = with_numbers(filtered(read, request), request)
+            if any(is_nested(batch[role]) for role in ("actual", "predicted")):
+                raise CrosstallyError("Slices are found among rows of one label each. Explode the lists first.")
             random = np.random.default_rng(rows := len(batch["actual"].values))
             places = random.choice(rows, min(rows, SAMPLE_ROWS), replace=False)
             columns = {role: batch[role].decode(batch[role].values[places]) for role in roles}

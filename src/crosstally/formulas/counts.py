@@ -20,6 +20,8 @@ Term: TypeAlias = Any
 Ratio: TypeAlias = tuple[Term, Term]
 
 AVERAGES = ("macro", "weighted", "micro")
+# The mean over rows, each scored on its own set of labels.
+SAMPLES = "samples"
 OUTCOMES = ("tp", "fp", "fn", "tn")
 ORDINAL_TERMS = ("rank", "distance", "distance_sq", "support_upto", "predicted_upto")
 # Of a class's whole group: the rows with no truth, those with one, and those of these with a prediction too.
@@ -81,12 +83,17 @@ class Metric:
     formula: Callable[[Counts], Ratio]
     higher_is_better: bool = True
     lowest: float = 0.0
+    highest: float = 1.0
     # The value of x/0 where `zero_division` has no say.
     undefined: float | None = None
     # The numerator counts a subset of the rows that the denominator counts, so Wilson's interval applies.
     proportion: bool = False
     # This metric is an increasing function of a proportion, and inherits its interval.
     function_of: tuple[str, Callable[[Term], Term]] | None = None
+    # This metric is one proportion over another that rests on other rows.
+    ratio_of: tuple[str, str] | None = None
+    # For sets of labels, a whole-matrix metric judges each row's set, or each label of each row, as one prediction.
+    on_sets: Literal["rows", "labels"] | None = None
     ordinal: bool = False
     # It describes the table and not the model, so it counts the rows that `missing` leaves out too.
     completeness: bool = False
@@ -123,7 +130,9 @@ class Metric:
         if how == "macro":
             return algebra.mean(value)
         part, weight = value * counts.support, counts.support
-        if math.isnan(zero_division):  # a class with no value has no weight either
+        if math.isnan(
+            zero_division if self.undefined is None else self.undefined
+        ):  # a class with no value has no weight either
             part, weight = algebra.first_defined(part, 0), algebra.first_defined(value * 0 + weight, 0)
         return algebra.first_defined(algebra.divide(algebra.total(part), algebra.total(weight)), algebra.mean(value))
 
@@ -171,7 +180,19 @@ def _balanced_accuracy(c: Counts, adjusted: bool = False) -> Ratio:
     return (recalls - 1) * (classes - 1), (classes - 1) * (classes - 1)
 
 
+def _likelihood_ratio(name: str, own: str, other: str, rates: tuple[str, str], *, higher_is_better: bool) -> Metric:
+    def formula(c: Counts) -> Ratio:
+        of_class, of_rest = getattr(c, own), getattr(c, other)
+        # The factor makes x / 0 undefined, as 0 / 0 is.
+        return of_class * (c.fp + c.tn) * c.algebra.divide(of_rest, of_rest, 0), of_rest * c.support
+
+    return Metric(name, "class", formula, higher_is_better, highest=math.inf, undefined=math.nan, ratio_of=rates)
+
+
 _NAN = math.nan
+_ERROR = Metric(
+    "error", "matrix", lambda c: (c.total(c.fn), c.n), False, undefined=_NAN, proportion=True, on_sets="rows"
+)
 _DEFINITIONS = (
     Metric("precision", "class", lambda c: (c.tp, c.predicted), proportion=True),
     Metric("recall", "class", lambda c: (c.tp, c.support), proportion=True),
@@ -183,10 +204,13 @@ _DEFINITIONS = (
     Metric("npv", "class", lambda c: (c.tn, c.tn + c.fn), proportion=True),
     Metric("fpr", "class", lambda c: (c.fp, c.fp + c.tn), higher_is_better=False, proportion=True),
     Metric("fnr", "class", lambda c: (c.fn, c.support), higher_is_better=False, proportion=True),
+    _likelihood_ratio("lr_positive", "tp", "fp", ("recall", "fpr"), higher_is_better=True),
+    _likelihood_ratio("lr_negative", "fn", "tn", ("fnr", "specificity"), higher_is_better=False),
     Metric("selection_rate", "class", lambda c: (c.predicted, c.support + c.fp + c.tn), proportion=True),
     Metric("prevalence", "class", lambda c: (c.support, c.support + c.fp + c.tn), proportion=True),
-    Metric("accuracy", "matrix", lambda c: (c.total(c.tp), c.n), undefined=_NAN, proportion=True),
-    Metric("error", "matrix", lambda c: (c.total(c.fn), c.n), higher_is_better=False, undefined=_NAN, proportion=True),
+    Metric("accuracy", "matrix", lambda c: (c.total(c.tp), c.n), undefined=_NAN, proportion=True, on_sets="rows"),
+    _ERROR,
+    replace(_ERROR, name="hamming_loss", on_sets="labels"),
     Metric("balanced_accuracy", "matrix", _balanced_accuracy, undefined=_NAN),
     Metric(
         "balanced_accuracy_adjusted",
@@ -205,9 +229,15 @@ _DEFINITIONS = (
         lambda c: (c.total(c.labelled), c.total(c.labelled + c.unlabelled)),
         undefined=_NAN,
         completeness=True,
+        on_sets="rows",
     ),
     Metric(
-        "answered", "matrix", lambda c: (c.total(c.answered), c.total(c.labelled)), undefined=_NAN, completeness=True
+        "answered",
+        "matrix",
+        lambda c: (c.total(c.answered), c.total(c.labelled)),
+        undefined=_NAN,
+        completeness=True,
+        on_sets="rows",
     ),
     Metric("tp", "class", lambda c: (c.tp, 1), counts_rows=True),
     Metric("fp", "class", lambda c: (c.fp, 1), higher_is_better=False, counts_rows=True),

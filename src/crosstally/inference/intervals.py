@@ -13,9 +13,11 @@ from crosstally.derive import tables
 from crosstally.derive.classes import Slots
 from crosstally.derive.expressions import Scorer
 from crosstally.derive.matrix import Matrix
+from crosstally.derive.sets import LabelSets
 from crosstally.formulas.counts import METRICS, Metric
 from crosstally.inference.margins import class_margins, group_margins, normal_quantile
 from crosstally.inference.sensitivity import Sensitivity, plain_counts
+from crosstally.inference.sets import set_margins
 from crosstally.model.options import Layout
 from crosstally.util.codes import Array, quotient
 
@@ -46,7 +48,10 @@ def _bounds(
             parts = [intervals.of_groups(metric, *pair) for pair in zip(averages, summaries, strict=True)]
             ends = np.hstack([intervals.of_classes(metric, value[:classes]), *parts])
         # fmin and fmax keep the bounds of a score that is itself NaN.
-        low, high = (np.fmin(ends[0].clip(metric.lowest, 1), value), np.fmax(ends[1].clip(metric.lowest, 1), value))
+        low, high = (
+            limit(end.clip(metric.lowest, metric.highest), value)
+            for limit, end in zip((np.fmin, np.fmax), ends, strict=True)
+        )
         bounds |= {metric.name + end: pl.Series(metric.name + end, a) for end, a in (("_low", low), ("_high", high))}
     return bounds
 
@@ -69,13 +74,24 @@ class _Intervals:
         if metric.function_of:
             base, function = metric.function_of
             return np.asarray(function(self.of_classes(METRICS[base], value)))
+        if metric.ratio_of:
+            return self._of_ratio(*(METRICS[name] for name in metric.ratio_of))
         down, up = class_margins([self.model], metric, self.z)
         return np.stack([value - down[self.slots.shown], value + up[self.slots.shown]])
 
     def of_groups(self, metric: Metric, scope: str, value: Array) -> Array:
-        if metric.proportion and scope == "matrix":
+        matrix = self.slots.matrix
+        if isinstance(matrix, LabelSets) and metric.on_sets == "rows":
+            scorer = Scorer(Slots.of(matrix.judged_whole(metric)), [metric])
+            return _Intervals(Sensitivity(scorer.slots, scorer.terms), scorer.terms, self.z).of_groups(
+                metric, scope, value
+            )
+        if isinstance(matrix, LabelSets):
+            down, up = set_margins(self.model, matrix, metric, scope, self.z)
+        elif metric.proportion and scope == "matrix":
             return self._wilson(metric)[:, self.slots.starts]
-        down, up = group_margins([self.model], metric, scope, self.z)
+        else:
+            down, up = group_margins([self.model], metric, scope, self.z)
         zero_division = self.slots.matrix.options.zero_division
         if scope == "macro" and zero_division in (0, 1):
             # A class that scores 0 / 0 could truly score anything.
@@ -83,9 +99,19 @@ class _Intervals:
             unknown, classes = self.slots.totals(
                 np.stack([denominator[0] == 0, self.slots.reported]) * (self.slots.reported * 1.0)
             )
-            share = (unknown / classes)[self.slots.starts]
+            share = quotient(unknown, classes, 0.0)[self.slots.starts]
             down, up = down + share * zero_division, up + share * (1 - zero_division)
         return np.stack([value - down, value + up])
+
+    def _of_ratio(self, top: Metric, bottom: Metric) -> Array:
+        """Zou and Donner's MOVER: each end of the logarithm's interval is recovered from the two proportions' own."""
+        counts, shown = plain_counts(self.slots, self.terms), self.slots.shown
+        (a, b), (of_a, of_b) = ([m.value(counts, np.nan)[0] for m in (top, bottom)], map(self._wilson, (top, bottom)))
+        with np.errstate(all="ignore"):
+            reach = np.hypot(np.log(of_a / a), np.log(of_b[::-1] / b))
+            ends = a / b * np.exp(reach * [[-1], [1]])
+            # At a proportion of zero, the widest pair of ends stands in.
+            return np.asarray(np.where((a > 0) & (b > 0), ends, of_a.clip(0) / of_b[::-1].clip(0))[:, shown])
 
     def _wilson(self, metric: Metric) -> Array:
         """On Kish's effective number of rows, which without weights is the number of rows."""

@@ -43,7 +43,7 @@ def group_margins(models: Sequence[Sensitivity], metric: Metric, scope: str, z: 
     real = np.stack([slots.code[actual] < len(matrix.classes) for actual in (own, own, other, other)])
     move = np.where(real, moves, 0.0) * z * z * models[0].row_weight
     down, up = (np.maximum.reduceat((sign * move).max(0), slots.starts) for sign in (-1, 1))
-    return _reach(down, variance, z) + np.maximum(bias, 0), _reach(up, variance, z) + np.maximum(-bias, 0)
+    return reach(down, variance, z) + np.maximum(bias, 0), reach(up, variance, z) + np.maximum(-bias, 0)
 
 
 def class_margins(models: Sequence[Sensitivity], metric: Metric, z: float) -> tuple[Array, Array]:
@@ -52,7 +52,7 @@ def class_margins(models: Sequence[Sensitivity], metric: Metric, z: float) -> tu
     removing = [model.of_removing(metric, "class") for model in models]
     sides = [slots.actual, *(model.slots.predicted for model in models)]
     size = len(slots.code)
-    variance, untouched = (np.zeros(size), np.bincount(matrix.group, matrix.count_sq, matrix.groups)[slots.group])
+    variance, untouched = (np.zeros(size), matrix.totals(squares=True)[slots.group])
     for position, slot in enumerate(sides):
         amount = matrix.count_sq * np.all([slot != earlier for earlier in sides[:position]], axis=0)
         effect = _difference([e.on_class(slot, slots.actual, p) for e, p in zip(removing, sides[1:], strict=True)])
@@ -63,14 +63,14 @@ def class_margins(models: Sequence[Sensitivity], metric: Metric, z: float) -> tu
     disagreements = (("tp", "fn"), ("fn", "tp"), ("fp", "tn"), ("tn", "fp"))
     moves = [_difference([e.of[name] for e, name in zip(adding, pair, strict=False)]) for pair in disagreements]
     move = np.stack(moves) * z * z * models[0].row_weight
-    return _reach(-move.min(0), variance, z), _reach(move.max(0), variance, z)
+    return reach(-move.min(0), variance, z), reach(move.max(0), variance, z)
 
 
 def _difference(values: Sequence[Array]) -> Array:
     return values[0] if len(values) == 1 else values[1] - values[0]
 
 
-def _reach(move: Array, variance: Array, z: float) -> Array:
+def reach(move: Array, variance: Array, z: float) -> Array:
     half = np.maximum(move, 0) / 2
     return np.asarray(half + np.sqrt(z * z * variance + half * half))
 

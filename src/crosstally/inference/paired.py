@@ -55,7 +55,7 @@ def _compare(slots: Slots, target: Target, z: float) -> pl.DataFrame:
         group = np.arange(matrix.groups)
         name = pl.Series([target.text] * matrix.groups, dtype=pl.String)
     frame = pl.DataFrame({"group": group, "metric": name, "a": a.cast(pl.Float64), "b": b.cast(pl.Float64)})
-    delta, widest = pl.col("b") - pl.col("a"), 1 - metric.lowest
+    delta, widest = pl.col("b") - pl.col("a"), metric.highest - metric.lowest
     ends = {"delta_low": delta - pl.Series(down), "delta_high": delta + pl.Series(up)}
     nothing = pl.lit(None, pl.Float64)
     return frame.with_columns(

@@ -61,15 +61,15 @@ class Sensitivity:
     """One model's counts, ready to be changed."""
 
     def __init__(self, slots: Slots, terms: Mapping[str, Array]) -> None:
-        self.slots, self._terms = slots, terms
-        self.squares = slots.outcomes(slots.matrix.count_sq) if slots.matrix.weighted else terms
-        self._size, squares = (slots.totals(counts["tp"] + counts["fn"]) for counts in (terms, self.squares))
+        self.slots, self.terms = slots, terms
+        self.squares = slots.outcomes(squares=True) if slots.matrix.weighted else terms
+        self._size, squares = (np.sum([counts[name] for name in OUTCOMES], axis=0) for counts in (terms, self.squares))
         # What one row weighs, in the sense of Kish's effective sample size.
         self.row_weight = quotient(squares, self._size, 1.0)
 
     def of_removing(self, metric: Metric, scope: str) -> Effects:
-        rows = {name: quotient(self.squares[name], self._terms[name], 0.0) for name in OUTCOMES}
-        steps = {name: -np.minimum(self._visible(row), self._terms[name]) for name, row in rows.items()}
+        rows = {name: quotient(self.squares[name], self.terms[name], 0.0) for name in OUTCOMES}
+        steps = {name: -np.minimum(self._visible(row), self.terms[name]) for name, row in rows.items()}
         return self._effects(metric, scope, steps, -1)
 
     def of_adding(self, metric: Metric, scope: str, rows: float) -> Effects:
@@ -77,13 +77,13 @@ class Sensitivity:
 
     def _visible(self, step: Array) -> Array:
         """Among billions of rows, the effect of one is lost in rounding."""
-        return np.maximum(step, self._size * 1e-8)
+        return np.asarray(np.maximum(step, self._size * 1e-8))
 
     def _effects(self, metric: Metric, scope: str, steps: dict[str, Array], sign: int) -> Effects:
         if metric.ordinal:
             # These terms make sense only together, so each is differentiated, not moved by a whole row.
             steps = {name: sign * self._size * 1e-7 for name in (*OUTCOMES, *ORDINAL_TERMS) if name != "rank"}
-        arrays = {name: np.tile(term, (len(steps) + 1, 1)) for name, term in self._terms.items()}
+        arrays = {name: np.tile(term, (len(steps) + 1, 1)) for name, term in self.terms.items()}
         for row, (name, change) in enumerate(steps.items(), 1):
             moved = arrays[name][row] + change
             arrays[name][row] = moved if metric.ordinal else moved * (moved > 1e-9 * np.abs(change))

@@ -24,6 +24,8 @@ def checked(cells: Cells, request: Request) -> Cells:
     """An engine's cells with scores refused, NaN as null, and any declared order noted."""
     if "counts" in request.columns:  # each batch may be within the limit, and their sum past it
         limits.check_rows(int(cells.frame["rows"].cast(pl.Int128).sum()))
+    if ignore := request.options.ignore:
+        cells = replace(cells, ignored=tuple(dict.fromkeys([*cells.ignored, *ignore])))
     refuse_scores(cells, request)
     columns = map(cells.frame.get_column, request.labels)
     declared = [column.dtype.categories for column in columns if isinstance(column.dtype, pl.Enum)]
@@ -122,6 +124,19 @@ def in_label_type(
     fitted = common.cast(column.dtype, strict=False)
     fits = (column.dtype.is_float() and common.dtype.is_float()) or fitted.cast(common.dtype).equals(common)
     return (fitted, column) if fits else (common, widened)
+
+
+def is_ignored(cells: Cells, role: str) -> pl.Series:
+    column = cells.frame.get_column(role)
+    if not cells.ignored or column.null_count() == len(column):
+        return pl.repeat(False, len(column), eager=True)
+    values = (
+        [LabelText(value) for value in cells.ignored]
+        if cells.from_text and dtypes.is_text(column.dtype)
+        else cells.ignored
+    )
+    ignored, column = in_label_type(values, column, "ignore", from_text=True)
+    return column.is_in(ignored.implode()).fill_null(False)
 
 
 def is_named(classes: pl.Series, name: str | None) -> pl.Series:

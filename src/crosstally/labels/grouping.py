@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from crosstally import labels
-from crosstally.errors import CrosstallyError, NoRowsError, plural
+from crosstally.errors import CrosstallyError, NoRowsError, listing, plural
 from crosstally.labels import variants
 from crosstally.labels.positive import threshold_notes
-from crosstally.model.cells import Cells
+from crosstally.model.cells import MULTILABEL, PRESENT, Cells, of_rows, rows_in, with_columns
 from crosstally.model.options import Options
 from crosstally.model.request import by_roles
 from crosstally.util import limits
@@ -63,7 +63,8 @@ class Grouped:
         """For each group, the amount of the omitted rows that have a truth, or of those that have none."""
         if self.omitted is None:
             return np.zeros(self.groups)
-        cells, keys = self.omitted.filter(pl.col("actual").is_not_null() == with_truth), pl.DataFrame(self.keys)
+        truth = self.omitted.get_column(PRESENT[0], default=self.omitted["actual"])
+        cells, keys = self.omitted.filter(truth.is_not_null() == with_truth), pl.DataFrame(self.keys)
         group = matches(cells[keys.columns], keys, self.by) if self.keys else np.zeros(cells.height, np.intp)
         return sums(group, cells["weight" if self.weighted else "rows"].to_numpy(), self.groups + 1)[: self.groups]
 
@@ -88,7 +89,15 @@ def settle(cells: Cells, options: Options, *, also_required: Sequence[str] = (),
     cells = labels.with_text_rules(
         labels.in_one_type(cells), replace(options, labels=[*options.listed, *named]) if named else options
     )
-    frame, omitted = _without_missing(cells, options.missing, [*roles, *also_required])
+    notes = threshold_notes(cells)
+    if cells.ignored:
+        cells = _without_ignored(cells, options, notes)
+    frame, omitted = _without_missing(
+        cells, options.missing, PRESENT if cells.kind == MULTILABEL else [*roles, *also_required]
+    )
+    if cells.ignored:  # such a prediction is no class, and no gap in the table either
+        kept = replace(cells, frame=frame)
+        frame = with_columns(frame, [frame[role].set(labels.is_ignored(kept, role), None) for role in roles[1:]])
     classes, codes = encode(pl.concat([frame.get_column(role) for role in roles]))
     limits.check_classes(len(classes))
     if cells.from_text and classes.dtype == pl.String:
@@ -97,23 +106,36 @@ def settle(cells: Cells, options: Options, *, also_required: Sequence[str] = (),
     count = frame.get_column("weight" if cells.weighted else "rows").to_numpy()
     if cells.weighted:
         limits.check_weights(np.bincount(group, count))
-    notes = threshold_notes(cells)
     if omitted is not None:
         notes.append(f"Left out: {plural(int(omitted['rows'].sum()), 'row')} with a missing value.")
     grouped = Grouped(options, cells.by, keys, omitted, notes, group, count)
     return Settled(replace(cells, frame=frame), grouped, classes, list(codes.reshape(len(roles), frame.height)))
 
 
+def _without_ignored(cells: Cells, options: Options, notes: list[str]) -> Cells:
+    if cells.kind == MULTILABEL:
+        raise CrosstallyError(
+            "ignore leaves out rows by their one class, and these are sets of labels. For padded tokens or pixels, "
+            "pass flatten=True (--flatten) too. To report only some labels, list them in labels."
+        )
+    if set(map(str, options.listed)) & set(map(str, cells.ignored)):
+        raise CrosstallyError(f"labels lists a class that is ignored, of {listing(cells.ignored)}. Take it out of one.")
+    is_ignored = labels.is_ignored(cells, "actual")
+    rows = replace(cells, frame=cells.frame.filter(is_ignored)).rows
+    notes.append(f"Left out: {plural(rows, 'row')} whose truth is ignored ({listing(cells.ignored)}).")
+    return replace(cells, frame=cells.frame.filter(~is_ignored))
+
+
 def _without_missing(cells: Cells, missing: str, roles: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame | None]:
-    """The cells that `missing` lets through, and those that it leaves out."""
+    """The cells that `missing` lets through, and those that it leaves out. The first role is the truth's."""
     frame = cells.frame
     gaps = [role for role in roles if frame.get_column(role).has_nulls()]
     if gaps and missing == "error":
-        rows = int(frame["rows"].filter(frame[gaps[0]].is_null()).sum())
-        raise CrosstallyError(labels.missing_message(cells.names[gaps[0]], plural(rows, "row")))
-    if not (required := [role for role in gaps if missing == "drop" or role == "actual"]):
+        name, rows = cells.names[gaps[0].removeprefix("has_")], rows_in(frame.filter(frame[gaps[0]].is_null()))
+        raise CrosstallyError(labels.missing_message(name, plural(rows, "row")))
+    if not (required := [role for role in gaps if missing == "drop" or role == roles[0]]):
         return frame, None
-    return frame.drop_nulls(required), frame.filter(pl.any_horizontal(pl.col(required).is_null()))
+    return frame.drop_nulls(required), of_rows(frame).filter(pl.any_horizontal(pl.col(required).is_null()))
 
 
 def no_weight() -> NoRowsError:

@@ -14,9 +14,11 @@ from crosstally.errors import CrosstallyError, listing
 from crosstally.labels import joined_order, spelling, variants
 from crosstally.labels.positive import common_positive, with_one_negative
 from crosstally.labels.scores import as_read
-from crosstally.model.cells import Cells, merge, written
+from crosstally.model.cells import Cells, Count, merge, written
 from crosstally.model.column import TextFormat
 from crosstally.model.request import by_roles
+
+_MOST_UNNAMED = 500
 
 
 def check_addable(parts: Sequence[Cells]) -> None:
@@ -26,6 +28,11 @@ def check_addable(parts: Sequence[Cells]) -> None:
             raise CrosstallyError(
                 f"One tally is of {first.kind.name} and another of {other.kind.name}, so they do not add up. "
                 "Keep a total of each kind."
+            )
+        if set(map(as_read, other.ignored)) != set(map(as_read, first.ignored)):
+            raise CrosstallyError(
+                f"One tally ignores {listing(first.ignored) or 'nothing'} and another "
+                f"{listing(other.ignored) or 'nothing'}. Count both with the same ignore (--ignore)."
             )
         if sorted(map(as_read, other.classes), key=str) != sorted(map(as_read, first.classes), key=str):
             raise CrosstallyError(
@@ -42,6 +49,10 @@ def check_addable(parts: Sequence[Cells]) -> None:
                 "One tally is weighted and another is not, so their counts do not add up. "
                 "Count both with sample_weight, or neither."
             )
+    check_same_question(parts)
+
+
+def check_same_question(parts: Sequence[Cells]) -> None:
     pairs = dict.fromkeys((part.names["actual"], part.names["predicted"]) for part in parts)
     for actual, predicted in pairs:
         if actual != predicted and (predicted, actual) in pairs:
@@ -57,31 +68,46 @@ def added(parts: Sequence[Cells]) -> Cells:
     parts = [_in_order_of(parts[0].classes, part) for part in with_one_negative(parts)]
     from_text, quoted = all(part.from_text for part in parts), any(part.quoted for part in parts)
     parts = _typed_together(parts, parts[0].label_roles) if from_text else parts
-    for role in by_roles(len(parts[0].by)):
-        parts = _typed_together(parts, [role])
-        if from_text and any(part.frame[role].dtype == pl.String for part in parts):
-            # A tally that kept no spellings: one day's keys may happen to be digits.
-            parts = [spelling.as_written(part, [role]) for part in parts]
+    parts = with_like_keys(parts, len(parts[0].by))
     # Whether NA is a class can stay open only while every part is bare text.
     if quoted or not from_text or any(part.frame["actual"].dtype != pl.String for part in parts):
         parts = [variants.without_missing_words(part) for part in parts]
     shared = reduce(set.intersection, (set(part.frame.columns) for part in parts))
     columns = [name for name in parts[0].frame.columns if name in shared]
+    some_text = any(part.from_text for part in parts)  # whose spellings must still be checked
     assumed = {part.assumed_negative for part in parts}
     return Cells(
         merge([pl.DataFrame([part.frame[name] for name in columns]) for part in parts], parts[0].names, parts[0].sums),
         parts[0].names,
         joined_order([part.order for part in parts]),
-        from_text,
+        some_text,
         assumed.pop() if len(assumed) == 1 else None,
-        quoted=from_text and quoted,
+        quoted=some_text and (quoted or not from_text),
         thresholds=frozenset().union(*(part.thresholds for part in parts)),
         positive=common_positive(parts),
         sums=parts[0].sums,
         kind=parts[0].kind,
+        ignored=parts[0].ignored,
         classes=parts[0].classes,
-        origins=tuple(chain.from_iterable(part.origins for part in parts)),
+        origins=_origins(parts),
     )
+
+
+def with_like_keys(parts: Sequence[Cells], keys: int) -> Sequence[Cells]:
+    """Read by itself, a file's version 1.10 was the number 1.1. The first `keys` keys are read again, together."""
+    for role in by_roles(keys):
+        parts = _typed_together(parts, [role])
+        if all(part.from_text for part in parts) and any(part.frame[role].dtype == pl.String for part in parts):
+            # A tally that kept no spellings: one day's keys may happen to be digits.
+            parts = [spelling.as_written(part, [role]) for part in parts]
+    return parts
+
+
+def _origins(parts: Sequence[Cells]) -> tuple[Count, ...]:
+    """A training loop adds a count for every batch. Past a number, those that were never saved become one."""
+    origins = tuple(chain.from_iterable(part.origins for part in parts))
+    named = tuple(origin for origin in origins if origin.id is not None)
+    return origins if len(origins) - len(named) <= _MOST_UNNAMED else (*named, Count())
 
 
 def _in_order_of(classes: Sequence[Any], part: Cells) -> Cells:

@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 
 from crosstally.errors import CrosstallyError, listing
-from crosstally.labels import in_label_type, spelling, variants, with_text_rules
+from crosstally.labels import in_label_type, is_ignored, spelling, variants, with_text_rules
 from crosstally.labels.relabel import relabelled
-from crosstally.model.cells import Cells
+from crosstally.model.cells import MULTILABEL, Cells
 from crosstally.model.request import Request
 from crosstally.util import dtypes
 
@@ -45,9 +45,11 @@ def require_plain_one(classes: pl.Series, score: str) -> None:
 def thresholded(cells: Cells, request: Request) -> Cells:
     """Replace "reached the threshold" with the positive class, and "did not" with the other."""
     options = request.options
+    if cells.kind == MULTILABEL:  # each label has been decided as it was counted
+        return replace(cells, thresholds=frozenset([options.threshold]))
     cells = with_text_rules(cells, options)
     actual = cells.frame["actual"]
-    classes = actual.unique().drop_nulls()
+    classes = actual.filter(~is_ignored(cells, "actual")).unique().drop_nulls()
     if cells.from_text and classes.dtype == pl.String:
         variants.check_case(classes, options.listed)
     if options.listed:
@@ -62,7 +64,7 @@ def thresholded(cells: Cells, request: Request) -> Cells:
     elif options.pos_label is None:
         require_plain_one(classes.sort(), cells.names["predicted"])
     positive = positive_class(classes.sort(), options.pos_label, "A threshold", from_text=cells.from_text)
-    classes, actual = dtypes.cast(classes, positive.dtype), dtypes.cast(actual, positive.dtype)
+    positive, classes, actual = dtypes.unify([positive, classes, actual], ["pos_label", "labels", "the truth"])
     negative = classes.filter(classes != positive)
     if negative.is_empty() and dtypes.is_number(positive.dtype) and positive[0] in (0, 1):
         cells = replace(cells, assumed_negative=1 - int(positive[0]))
@@ -96,7 +98,7 @@ def common_positive(parts: Sequence[Cells]) -> Any:
     values = None if all(isinstance(label, str) for label in recorded) else spelling.parsed(texts)
     if (texts if values is None else values).n_unique() > 1:
         raise CrosstallyError(
-            f"The tallies have different positive classes, {listing(recorded)}, so they do not add up. "
+            f"The tallies have different positive classes, {listing(recorded)}, so they cannot be added or compared. "
             "Count them with the same pos_label (--pos-label)."
         )
     return recorded[0] if recorded else None

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from crosstally.errors import CrosstallyError, listing
-from crosstally.model.cells import Cells
+from crosstally.model.cells import MULTILABEL, Cells
 from crosstally.util.codes import encode, take
 
 
@@ -17,6 +17,8 @@ def relabelled(cells: Cells, mapping: Mapping[Any, Any] | Callable[[Any], Any], 
     if cells.from_text and not callable(mapping):  # beside names, a file's cluster 0 is the text "0"
         mapping = {str(label): new for label, new in mapping.items()} | dict(mapping)
     rename = mapping if callable(mapping) else lambda label: mapping.get(label, label)
+    if cells.kind == MULTILABEL:
+        return _renamed_sets(cells, rename, roles)
     columns, positive = [], cells.positive
     if positive is not None and "actual" in roles:
         # A function need not know a class that does not occur.
@@ -42,6 +44,19 @@ def relabelled(cells: Cells, mapping: Mapping[Any, Any] | Callable[[Any], Any], 
     assumed = cells.assumed_negative if is_unchanged else None
     cells = cells if is_unchanged else cells.without_written(cells.label_roles)
     return replace(cells.with_columns(columns), order=order, assumed_negative=assumed, positive=positive).merged()
+
+
+def _renamed_sets(cells: Cells, rename: Callable[[Any], Any], roles: Sequence[str]) -> Cells:
+    classes, codes = encode(pl.concat([cells.frame[role].alias("") for role in cells.label_roles]))
+    names = _series(list(map(rename, classes)))
+    if len(roles) == 1 or names.has_nulls() or names.n_unique() < len(names):
+        raise CrosstallyError(
+            "Sets of labels were matched within each row, so their tally can only be renamed: on both sides, with no "
+            "two labels joined. Change the lists, and count again."
+        )
+    columns = [take(names, side).alias(role) for role, side in zip(roles, codes.reshape(2, -1), strict=True)]
+    order = None if cells.order is None else _series(list(map(rename, cells.order)))
+    return replace(cells.without_written(roles).with_columns(columns), order=order)
 
 
 def _series(values: list[Any]) -> pl.Series:

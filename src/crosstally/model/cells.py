@@ -56,7 +56,17 @@ SCORES = Kind(
     "A score tally holds no predicted labels. Use score_report (crosstally scores), or threshold_table for a cut.",
     tuple(BAND_SUMS),
 )
-KINDS = {kind.name: kind for kind in (LABELS, SCORES)}
+# A cell of rows says how many of each row's labels were found, added and missed. A cell of one label has nulls there,
+# and that label as `actual`, `predicted` or both. Each has null in place of true for a side that is missing.
+ROW_OUTCOMES, PRESENT = ("row_tp", "row_fp", "row_fn"), ("has_actual", "has_predicted")
+MULTILABEL = Kind(
+    "multilabel",
+    2,
+    {name: name for name in ("actual", "predicted", *ROW_OUTCOMES, *PRESENT)} | _MEASURED,
+    "These are sets of labels, for which this has no meaning. Use the report, a metric of each class such as f1_score, "
+    "or multilabel_confusion_matrix. If each element is an item of its own, pass flatten=True (--flatten).",
+)
+KINDS = {kind.name: kind for kind in (LABELS, SCORES, MULTILABEL)}
 
 
 @dataclass
@@ -89,17 +99,18 @@ class Cells:
     path: str | None = None  # the file that a tally was loaded from
     sums: tuple[str, ...] = ()  # further measures, each a term of the scores summed over the rows
     kind: Kind = LABELS
+    ignored: tuple[Any, ...] = ()  # the truths whose rows are to be left out
     classes: tuple[Any, ...] = ()  # of a score tally's columns, if it has several
 
-    def of_kind(self, kind: Kind) -> Cells:
-        if self.kind != kind:
+    def of_kind(self, *kinds: Kind) -> Cells:
+        if self.kind not in kinds:
             raise CrosstallyError(self.kind.refusal)
         return self
 
     @property
     def rows(self) -> int:
         """A score tally has each row once for each score column."""
-        return int((self.frame.filter(side=0) if self.classes else self.frame)["rows"].sum())
+        return rows_in(self.frame.filter(side=0) if self.classes else self.frame)
 
     @property
     def by(self) -> tuple[str, ...]:
@@ -153,6 +164,15 @@ class Cells:
         return replace(self, frame=merge([self.frame], self.names, self.sums))
 
 
+def of_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    """The cells that stand for each row once: all, but for a multilabel count's cells of single labels."""
+    return frame.drop_nulls(ROW_OUTCOMES[0]) if ROW_OUTCOMES[0] in frame.columns else frame
+
+
+def rows_in(frame: pl.DataFrame) -> int:
+    return int(of_rows(frame).get_column("rows").sum())
+
+
 def with_columns(frame: pl.DataFrame, columns: Sequence[pl.Series]) -> pl.DataFrame:
     """`frame.with_columns` without the query that it would start, which takes longer than a small count."""
     return pl.DataFrame([*{column.name: column for column in (*frame.get_columns(), *columns)}.values()])
@@ -160,6 +180,8 @@ def with_columns(frame: pl.DataFrame, columns: Sequence[pl.Series]) -> pl.DataFr
 
 def concat(frames: Sequence[pl.DataFrame], names: Mapping[str, str]) -> pl.DataFrame:
     """Frames with the same roles end to end, each role in a type that suits all of them."""
+    if any(frame.columns != frames[0].columns for frame in frames):
+        frames = _alike(frames)
     kinds = frames[0].dtypes
     if any(frame.dtypes != kinds for frame in frames):
         columns = []
@@ -169,6 +191,14 @@ def concat(frames: Sequence[pl.DataFrame], names: Mapping[str, str]) -> pl.DataF
             columns.append(pl.concat(dtypes.unify(parts, [f"In one part {name}", *["another"] * len(parts[1:])])))
         return pl.DataFrame(columns)
     return pl.concat(frames)
+
+
+def _alike(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
+    """Counts of sets of labels, beside which a part with no rows could not show that it is one too."""
+    filled = [frame for frame in frames if frame.height] or [max(frames, key=lambda frame: frame.width)]
+    if any(set(frame.columns) != set(filled[0].columns) for frame in filled):
+        raise CrosstallyError("One part has single labels and another has lists of them. Make them lists in all.")
+    return [frame[filled[0].columns] for frame in filled]
 
 
 def merge(frames: Sequence[pl.DataFrame], names: Mapping[str, str], sums: Sequence[str] = ()) -> pl.DataFrame:

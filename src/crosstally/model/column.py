@@ -1,4 +1,7 @@
-"""What a source hands to the engines: columns by role, a batch at a time."""
+"""What a source hands to the engines: columns by role, a batch at a time.
+
+A column of lists or of arrays holds several labels a row.
+"""
 
 from __future__ import annotations
 
@@ -46,6 +49,8 @@ class Column:
     text_format: TextFormat | None = None  # set where the source has no types, so the values are text
     bfloat16: bool = False  # the values were widened from a type that neither Polars nor NumPy has
     utc_offset: datetime.timedelta | None = None  # the times' zone, where that is only an offset, which Polars lacks
+    classes: pl.Series | None = None  # of a matrix's columns, which for a sparse one its lists number
+    literal: bool = False  # nested Python lists, which are a matrix or sets of labels as their values suggest
 
     def decode(self, codes: pl.Series) -> pl.Series:
         if self.dictionary is None:

@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from crosstally.errors import CrosstallyError, unknown
-from crosstally.formulas.counts import AVERAGES, METRICS, find_metric
+from crosstally.formulas.counts import AVERAGES, METRICS, SAMPLES, find_metric
 from crosstally.formulas.scores import REPORT_METRICS, SCORE_AVERAGES, SCORE_METRICS, ScoreMetric, find_score_metric
 from crosstally.model.options import check_choice, distinct_names
 
@@ -50,8 +50,8 @@ class Target:
             raise CrosstallyError(
                 f"{text!r} does not name a figure. Write accuracy, macro.f1, each.recall or class[fraud].recall."
             )
-        if match["scope"] not in (None, "each", *AVERAGES):
-            raise unknown("scope", match["scope"], ("each", *AVERAGES, "class[...]"), repr(text))
+        if match["scope"] not in (None, "each", *AVERAGES, SAMPLES):
+            raise unknown("scope", match["scope"], ("each", *AVERAGES, SAMPLES, "class[...]"), repr(text))
         metric = re.sub(r"_(low|high)$", "", match["name"])
         scope = match["scope"] if match["label"] is None else "class"
         return cls(text, scope, match["label"], metric, match["name"][len(metric) :])
@@ -69,7 +69,7 @@ class Target:
             )
         if target.end and not metric.has_interval:
             raise CrosstallyError(f"{metric.name} is no estimate, so it has no interval. Write {metric.name}.")
-        return target if metric.counts_rows else replace(target, highest=1.0)
+        return target if metric.counts_rows else replace(target, highest=metric.highest)
 
     @classmethod
     def in_scores(cls, text: str) -> Target:

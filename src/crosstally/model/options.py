@@ -11,9 +11,9 @@ from typing import Any, Literal, TypeAlias, get_args
 import polars as pl
 
 from crosstally.errors import CrosstallyError, unknown
-from crosstally.formulas.counts import AVERAGES, Metric, find_metric
+from crosstally.formulas.counts import AVERAGES, SAMPLES, Metric, find_metric
 
-Average: TypeAlias = Literal["macro", "weighted", "micro", "binary"]
+Average: TypeAlias = Literal["macro", "weighted", "micro", "samples", "binary"]
 Missing: TypeAlias = Literal["error", "drop", "wrong"]
 Engine: TypeAlias = Literal["polars", "duckdb"]
 IfExists: TypeAlias = Literal["fail", "append", "replace", "replace_groups"]
@@ -40,6 +40,9 @@ class Options:
     encoding: str = "utf-8"
     ignore_case: bool = False
     where: str | pl.Expr | None = None
+    ignore: Any = ()
+    flatten: bool = False
+    split: str | None = None
     header: bool = True
     sheet: str | None = None
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
@@ -51,6 +54,11 @@ class Options:
         check_choice("header", self.header, (True, False))
         if not isinstance(self.where, str | pl.Expr | None):
             raise CrosstallyError(f"where takes SQL text or a Polars expression, not a {type(self.where).__name__}.")
+        if self.split is not None and not (isinstance(self.split, str) and self.split):
+            raise CrosstallyError(f"split is the text between two labels, such as '|', not {self.split!r}.")
+        ignore = plain(self.ignore) if getattr(self.ignore, "ndim", 0) == 0 else self.ignore
+        several = isinstance(ignore, Iterable) and not isinstance(ignore, str)
+        self._set("ignore", tuple(map(plain, ignore)) if several else () if ignore is None else (ignore,))
         zero = self.zero_division
         if not (isinstance(zero, Real) and (zero in (0, 1) or math.isnan(zero))):
             raise CrosstallyError(f"zero_division must be 0.0, 1.0 or nan, not {zero!r}.")
@@ -79,7 +87,7 @@ class Options:
     @property
     def named(self) -> list[Any]:
         """What the caller says is a class, though it may look like something else."""
-        return [*self.listed, self.pos_label]
+        return [*self.listed, self.pos_label, *self.ignore]
 
 
 def check_choice(option: str, value: object, choices: Sequence[object]) -> None:
@@ -107,7 +115,7 @@ class Layout:
     def report(cls, metrics: str | Iterable[str] | None, averages: str | Iterable[str] | None) -> Layout:
         names = distinct_names(REPORT_METRICS if metrics is None else metrics)
         for average in (averages := distinct_names(averages or ())):
-            check_choice("averages", average, AVERAGES)
+            check_choice("averages", average, (*AVERAGES, SAMPLES))
         return cls(tuple(map(find_metric, distinct_names([*names, "support"]))), averages)
 
     @classmethod

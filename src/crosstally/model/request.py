@@ -93,7 +93,7 @@ class Request:
     @property
     def only_counts(self) -> bool:
         """Whether nothing is to be done to a row but count it."""
-        return not (self.numbers or self.filter or self.derived or self.keeps_rows)
+        return not (self.numbers or self.filter or self.derived or self.keeps_rows or self.options.split)
 
     def origin_of(self, role: str) -> str:
         """The name of the column that a role is read from, which a derived key does not share."""

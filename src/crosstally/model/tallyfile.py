@@ -53,7 +53,8 @@ def save(cells: Cells, path: str | os.PathLike[str], options: StorageOptions = N
     for origin in cells.origins:
         origin.id = origin.id or uuid.uuid4().hex
     described = {
-        "version": cells.kind.version,
+        "version": max(cells.kind.version, 2 if cells.ignored else 1),  # an older reader would score those rows
+        "ignore": cells.ignored,
         "kind": cells.kind.name,
         "classes": cells.classes,
         "by": cells.by,
@@ -156,6 +157,7 @@ def _cells(content: bytes, name: str) -> Cells:
         quoted=quoted,
         sums=kind.sums,
         kind=kind,
+        ignored=tuple(described.get("ignore", ())),
         classes=tuple(described.get("classes", ())),
         thresholds=frozenset(None if text is None else float(text) for text in described.get("thresholds", [None])),
         positive=described.get("pos_label"),

@@ -22,6 +22,11 @@ class Source(ABC):
     # The kind of tidy table that the caller gets back.
     output: Output = "pandas"
 
+    @property
+    def has_order(self) -> bool:
+        """Whether the rows come in an order that their author chose. It is known once they have been read."""
+        return False
+
     def prepared(self, request: Request) -> tuple[Source, Request]:
         """What is to read a caller's request, and the request as it must then be put."""
         return self, request
@@ -47,6 +52,10 @@ class LocalSource(Source):
     """Rows that this process reads."""
 
     fits_in_memory = False
+
+    @property
+    def has_order(self) -> bool:
+        return True
 
     def prepared(self, request: Request) -> tuple[Source, Request]:
         return self, request.filtering()

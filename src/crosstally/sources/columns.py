@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import decimal
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
@@ -20,11 +21,6 @@ from crosstally.model.column import Column
 from crosstally.sources.foreign import is_instance
 from crosstally.util import dtypes
 from crosstally.util.codes import Array
-
-_WAYS_OUT = (
-    "If each row has exactly one class, pass that class. Rows that may have several labels or none are multilabel, "
-    "which is not supported."
-)
 
 
 def to_column(values: Any, name: str) -> Column:
@@ -45,7 +41,7 @@ def _from_any(values: Any, name: str) -> Column:
     if isinstance(values, np.ndarray) and values.dtype.kind != "V":
         return _from_numpy(values, name)
     if isinstance(values, list | tuple):
-        return _from_objects(values, name)
+        return replace(_from_objects(values, name), literal=True)
     if is_instance(values, "pandas", "Series", "Index", "Categorical"):
         return _from_pandas(values, name)
     if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
@@ -53,8 +49,9 @@ def _from_any(values: Any, name: str) -> Column:
     if is_instance(values, "ibis", "Expr"):  # two fetches need not give their rows in one order
         raise CrosstallyError(f"{name} is an Ibis expression. Pass the Ibis table first, and then its columns' names.")
     if is_frame(values):
-        _require_vector(values.shape, name)
-        return to_column(values.to_series() if isinstance(values, pl.DataFrame) else values.iloc[:, 0], name)
+        return _from_frame(values, name)
+    if is_instance(values, "scipy.sparse", "sparray", "spmatrix"):
+        return _from_sparse(values, name)
     if hasattr(values, "__arrow_array__"):
         return from_arrow(values.__arrow_array__(), name)
     if hasattr(values, "__array__"):
@@ -120,6 +117,8 @@ def split_columns(values: Any) -> tuple[list[Any], list[str]]:
 def _to_numpy(values: Any) -> Array:
     if hasattr(values, "detach"):  # a PyTorch tensor, perhaps on a GPU or in a graph
         values = (values.float() if _is_bfloat16(values) else values).detach().cpu()
+    elif hasattr(values, "__cuda_array_interface__") and hasattr(values, "get"):  # CuPy
+        values = values.get()
     return np.asarray(values, np.float32 if _is_bfloat16(values) else None)
 
 
@@ -166,19 +165,30 @@ def _from_polars(values: pl.Series, name: str) -> Column:
     if values.dtype == pl.Object:
         return _from_objects(values.to_list(), name)
     if isinstance(values.dtype, pl.Array):
-        _require_vector((len(values), *values.dtype.shape), name)
-        return _from_polars(values.arr.first(), name)
+        return _from_polars(values.arr.first(), name) if values.dtype.shape == (1,) else Column(values)
     if isinstance(values.dtype, pl.List):
-        raise CrosstallyError(f"{name} must hold one value a row, but it holds lists. {_WAYS_OUT}")
+        return Column(values)
     if values.dtype.is_nested():
         raise CrosstallyError(f"{name} holds {values.dtype} values. Name one field of it, as in 'column.field'.")
     return Column(values)
 
 
 def _from_numpy(values: Array, name: str) -> Column:
-    if values.ndim != 1:
-        _require_vector(values.shape, name)
-        values = values.reshape(-1) if np.ma.isMaskedArray(values) else np.asarray(values).reshape(-1)
+    if not values.ndim:
+        raise CrosstallyError(f"{name} must hold a value for each row, but it is one value. Pass a list or an array.")
+    if values.ndim > 1:
+        flat = values.reshape(-1) if np.ma.isMaskedArray(values) else np.asarray(values).reshape(-1)
+        if values.shape[1:] == (1,):
+            return _from_numpy(flat, name)
+        if not math.prod(values.shape[1:]):
+            raise CrosstallyError(f"{name} has the shape {values.shape}, so its rows hold nothing. Check it.")
+        # Booleans would be packed into bits, and unpacked again to be summed.
+        elements = _from_numpy(flat.view(np.uint8) if flat.dtype == np.bool_ else flat, name).plain()
+        return Column(
+            elements.reshape(values.shape)
+            if len(values)
+            else pl.Series(dtype=pl.Array(elements.dtype, values.shape[1:]))
+        )
     if np.ma.isMaskedArray(values):
         unmasked = _from_numpy(np.ma.getdata(values), name).plain()
         return Column(unmasked.set(pl.Series(np.ma.getmaskarray(values)), None))
@@ -253,6 +263,28 @@ def _supported(values: list[Any], name: str) -> pl.Series:
     return pl.Series(values, strict=False)
 
 
-def _require_vector(shape: tuple[int, ...], name: str) -> None:
-    if not shape or len(shape) > 2 or shape[1:] not in ((), (1,)):
-        raise CrosstallyError(f"{name} must hold one value a row, but its shape is {shape}. {_WAYS_OUT}")
+def _from_frame(frame: Any, name: str) -> Column:
+    """Several columns are a matrix, whose classes are their names."""
+    columns, _ = split_columns(frame)
+    if len(columns) == 1:
+        return to_column(columns[0], name)
+    vectors = dtypes.unify(
+        [to_column(column, name).plain() for column in columns],
+        [f"One column of {name}", *["another"] * len(columns[1:])],
+    )
+    matrix = pl.DataFrame(dict(zip(map(str, itertools.count()), vectors, strict=False))).select(pl.concat_arr(pl.all()))
+    return Column(matrix.to_series(), classes=to_column(list(frame.columns), f"The header of {name}").plain())
+
+
+def _from_sparse(matrix: Any, name: str) -> Column:
+    """Each row as a list of the columns that hold a 1."""
+    import pyarrow as pa
+
+    rows = matrix.tocsr()
+    if not (rows.has_canonical_format and rows.data.all()):
+        (rows := rows.copy()).sum_duplicates()
+        rows.eliminate_zeros()
+    if rows.ndim != 2 or not (rows.data == 1).all():
+        raise CrosstallyError(f"{name} is sparse, so it must be a matrix of 0 and 1. For scores, pass ({name} >= 0.5).")
+    lists = pa.LargeListArray.from_arrays(rows.indptr.astype(np.int64), rows.indices)
+    return Column(pl.Series(lists), classes=pl.Series(np.arange(rows.shape[1])))

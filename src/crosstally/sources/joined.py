@@ -86,9 +86,10 @@ class Joined(LocalSource):
 
     def _batches(self, source: Source, columns: Mapping[str, str], options: Options) -> Iterator[Batch]:
         part_sets = list(_read(source, list(columns.values()), options))
-        if not self.on and (len(part_sets) > 1 or not isinstance(source, LocalSource)):
+        if not self.on and (len(part_sets) > 1 or not source.has_order):
             raise CrosstallyError(
-                "The rows of a database, or of several kinds of file, have no order. Pass on= (--on)."
+                "The rows of a database, a Delta or Iceberg table, or files of several kinds have no order. "
+                "Pass on= (--on)."
             )
         roles = dict(zip(columns, ["actual", *by_roles(len(columns) - 1)], strict=True))
         for batch in chain.from_iterable(chain.from_iterable(part_sets)):

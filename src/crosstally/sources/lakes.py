@@ -41,6 +41,10 @@ class VersionedTable(LocalSource):
         self._table, self._store, self.is_remote = table, store, store is not None
 
     @property
+    def has_order(self) -> bool:
+        return False
+
+    @property
     @abstractmethod
     def _name(self) -> str: ...
 

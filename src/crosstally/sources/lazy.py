@@ -35,7 +35,7 @@ class PolarsLazy(LocalSource):
         plain = request.only_counts and all(not schema[role].is_nested() for role in request.keys)
         if plain and pl.String in schema.values() and request.options.engine != "duckdb":
             try:
-                frame = polars.count(plan, request)
+                frame = polars.count(plan, request.keys, request.squares)
             except pl.exceptions.ComputeError as error:
                 if "maximum length" not in str(error):  # past 2**32 rows, only batches will do
                     raise

@@ -12,7 +12,7 @@ import polars as pl
 from crosstally.derive.binning import UNSUPPORTED, comparable
 from crosstally.engines import profiles, slices
 from crosstally.errors import CrosstallyError
-from crosstally.model.cells import Cells
+from crosstally.model.cells import LABELS, Cells
 from crosstally.model.column import Column, PartSets
 from crosstally.model.request import Request
 from crosstally.model.slicing import SLICED, Binning, Profile
@@ -98,7 +98,7 @@ def slicing(source: Source, request: Request) -> Iterator[LocalSlicing | Databas
     if isinstance(source, ArrowStream):
         raise CrosstallyError("A stream can be read once, and a slice search reads twice. Pass a table or a file.")
     if isinstance(source, Tallied):
-        frame = source.count(request).frame
+        frame = source.count(request).of_kind(LABELS).frame
         batch = {role: Column(frame[role]) for role in request.keys} | {"counts": Column(frame["rows"])}
         yield LocalSlicing(source, request, [[[batch]]])
     elif isinstance(source, LocalSource):

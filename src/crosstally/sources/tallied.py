@@ -5,7 +5,7 @@ from __future__ import annotations
 from crosstally.derive.scores.backend import Backend
 from crosstally.engines.ranking.bands import TalliedScores
 from crosstally.errors import CrosstallyError
-from crosstally.model.cells import LABELS, SCORES, Cells
+from crosstally.model.cells import LABELS, MULTILABEL, SCORES, Cells
 from crosstally.model.column import PartSets
 from crosstally.model.request import Request
 from crosstally.sources.base import Source
@@ -16,7 +16,7 @@ class Tallied(Source):
         self.cells = cells
 
     def count(self, request: Request) -> Cells:
-        return self.cells.of_kind(LABELS)
+        return self.cells.of_kind(LABELS, MULTILABEL)
 
     def scores(self) -> Backend:
         return TalliedScores(self.cells.of_kind(SCORES))

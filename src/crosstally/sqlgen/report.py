@@ -83,6 +83,8 @@ class ReportQuery:
         if not self.ordinal:
             return []
         unordered = [is_null(col("predicted"))] * (self.rules.options.missing == "wrong")
+        if self.rules.ignored and self.rules.options.threshold is None:
+            unordered.append(col("predicted").isin(*self.rules.ignored))
         roles = self.rules.request.labels if self.listed else []
         unordered += [exp.Not(this=col(role).isin(*map(literal, self.listed))) for role in roles]
         if not unordered:

@@ -46,6 +46,7 @@ class CheckedCells:
         self.listed = self.values(self.options.listed, "labels")
         if len(set(self.listed)) < len(self.listed):
             raise CrosstallyError("labels names a class twice.")
+        self.ignored = list(map(literal, self.values(self.options.ignore, "ignore")))
         self.target_names = self._target_names()
 
     @property
@@ -68,6 +69,8 @@ class CheckedCells:
 
     def add_stages(self, more_problems: Sequence[Problem] = (), *, completeness: bool = False) -> None:
         self.stages.add("cells", cells := self.scan.cells())
+        if self.ignored:
+            self.stages.extend("unignored", {}, is_null(col("actual")).or_(col("actual").isin(*self.ignored).not_()))
         measures = {name: col(name) for name in cells.named_selects if name not in self.request.keys}
         cleaned = {role: self._nan_as_null(role) for role in ("actual", "predicted")}
         occurs = col(ROWS) > 0 if "counts" in self.request.columns else None
@@ -79,6 +82,8 @@ class CheckedCells:
         predicted = self._in_common_type("predicted")
         if self.options.threshold is not None:
             predicted = self._thresholded_class(problems)
+        elif self.ignored:
+            predicted = case((col("predicted").isin(*self.ignored).not_(), predicted))
         amount = col("weight") if "weight" in measures else nodes.double(col(ROWS))
         columns = {"actual": self._in_common_type("actual"), "predicted": predicted, "n": amount}
         if completeness:

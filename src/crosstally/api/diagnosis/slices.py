@@ -190,6 +190,8 @@ def _check(call: Call) -> None:
     request = call.request
     check_columns(len(request.groups))
     call.refuse("engine", "slices are counted in one way")
+    if request.options.flatten or request.options.split:
+        raise CrosstallyError("Slices are found among rows of one label each. Explode the lists first.")
     if call.models:
         raise CrosstallyError("Slices are found for one model at a time. Pass one column of predictions.")
     if "weight" in request.columns or (isinstance(call.source, Tallied) and call.source.count(request).weighted):

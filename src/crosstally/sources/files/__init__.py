@@ -44,6 +44,10 @@ class Files(LocalSource):
         self._files: list[File] = []
         self._table: LocalSource | None = None
 
+    @property
+    def has_order(self) -> bool:
+        return not self._table
+
     def _find(self, options: Options) -> None:
         """Once, so that every pass reads the same files. Only a request has the credentials to list them."""
         if self._files or self._table:

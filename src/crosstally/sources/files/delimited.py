@@ -34,7 +34,7 @@ def read(file: OpenFile) -> Iterator[Part]:
 
 def _batch(block: bytes | memoryview, header: Header, file: OpenFile) -> Iterator[Batch]:
     try:
-        table = _without_blank_rows(_single_spaced(bytes(block)) if header.separator == " " else block, header)
+        table = _without_blank_rows(_single_spaced(bytes(block)) if header.separator == " " else block, header, file)
     except pa.ArrowInvalid as error:
         if "UTF8" in str(error):
             raise file.encoding_error() from None
@@ -53,11 +53,16 @@ def _single_spaced(block: bytes) -> bytes:
     return _SPARE_SPACES.sub(rb"\1", block) if is_padded else block
 
 
-def _without_blank_rows(block: bytes | memoryview, header: Header) -> Any:
+def _without_blank_rows(block: bytes | memoryview, header: Header, file: OpenFile) -> Any:
     """A row that is empty in the columns read is either blank, or a real row with nothing known."""
     table = _parsed(block, header, set(header.places.values()), pa.string())
     if not all(column.null_count for column in table.columns) or _filled(table).all():
         return table
+    if file.request.options.split and len(header.fields) <= len(file.request.labels):
+        raise CrosstallyError(
+            f"{file.quoted_name} has an empty row, which may be a blank line or a row with no labels. Add a column "
+            "that is always filled, such as an id."
+        )
     return table.filter(_filled(_parsed(block, header, range(len(header.fields)), pa.binary())).to_arrow())
 
 

@@ -46,7 +46,10 @@ class File(NamedTuple):
     @classmethod
     def at(cls, path: Path, handle: Any = None) -> File:
         """What is at `path` now, or in the `handle` that was opened there."""
-        status = path.stat() if handle is None else os.fstat(handle.fileno())
+        try:
+            status = path.stat() if handle is None else os.fstat(handle.fileno())
+        except AttributeError:  # fileno is broken up to PyArrow 24. There a file that is renamed over counts as changed
+            status = path.stat()
         identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()  # not all systems have inodes
         return cls(path, status.st_size, status.st_mtime_ns, identity)
 

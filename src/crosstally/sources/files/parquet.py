@@ -74,7 +74,8 @@ def footer_of(file: OpenFile) -> tuple[Any, Any]:
     """A reader with the file's metadata, and its schema, unless it has 128-bit integers, which Arrow lacks."""
     reader, schema = pq.ParquetReader(), None
     with suppress(pa.ArrowNotImplementedError):
-        reader.open(file.handle, arrow_extensions_enabled=True)  # or JSON would pass for plain text
+        # Without extensions, which came in PyArrow 21, JSON passes for plain text.
+        reader.open(file.handle, **{"arrow_extensions_enabled": True} if pa.__version__ >= "21" else {})
         schema = reader.schema_arrow
     metadata = reader.metadata
     if tallyfile.METADATA_KEY.encode() in (metadata.metadata or {}):

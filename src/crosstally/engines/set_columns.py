@@ -1,0 +1,195 @@
+"""Read two nested columns as sets of labels, or say which other readings their shapes have."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from crosstally.engines.shapes import described, elements, is_nested, sizes
+from crosstally.errors import CrosstallyError, listing
+from crosstally.labels import spelling
+from crosstally.model.column import Batch, Column
+from crosstally.model.request import Request
+from crosstally.util import dtypes, limits
+from crosstally.util.codes import Array, encode
+
+_ROLES = ("actual", "predicted")
+
+
+@dataclass(frozen=True)
+class Sets:
+    """A matrix with a column for each class, or else each row's class codes end to end."""
+
+    name: str
+    known: Array  # for each row, whether it is there
+    values: Array
+    starts: Array | None = None  # of each row's codes, and then their end
+
+    @property
+    def rows(self) -> int:
+        return len(self.known)
+
+    @property
+    def size(self) -> int:
+        return self.values.size
+
+    @property
+    def is_dense(self) -> bool:
+        return self.starts is None
+
+    def slice(self, start: int, length: int) -> Sets:
+        rows = slice(start, start + length)
+        if self.starts is None:
+            return replace(self, known=self.known[rows], values=self.values[rows])
+        starts = self.starts[start : start + length + 1]
+        return Sets(self.name, self.known[rows], self.values[starts[0] : starts[-1]], starts - starts[0])
+
+    def matrix(self) -> Array:
+        """As bytes. It is checked here, a cached chunk at a time."""
+        if not _is_binary(self.values):
+            raise CrosstallyError(
+                f"{self.name!r} is a matrix of more than 0 and 1. If it holds a score for each label, pass threshold= "
+                "(--threshold). If each element is a class of its own, such as a token's, pass flatten=True "
+                "(--flatten)."
+            )
+        return self.values.view(np.uint8) if self.values.itemsize == 1 else self.values.astype(np.uint8)
+
+    def entries(self) -> tuple[Array, Array]:
+        """Each label's row, and its code."""
+        if self.starts is None:
+            return np.divmod(np.flatnonzero(self.matrix().view(np.bool_)), self.values.shape[1])
+        return np.arange(self.rows, dtype=np.uint32).repeat(np.diff(self.starts)), self.values
+
+
+def as_sets(batch: Batch, request: Request) -> tuple[Sets, Sets, pl.Series, bool]:
+    """The truth, the predictions, the classes that their codes number, and whether matrices declare those."""
+    if len(request.predictions) > 1:
+        raise CrosstallyError("Sets of labels are scored for one model at a time. Call this once for each column.")
+    names, columns = [request.names[role] for role in _ROLES], _nested(batch, request)
+    declared = first, second = _declared(columns[0]), _declared(columns[1])
+    if first is None or second is None:
+        lists = [_as_lists(*side, request) for side in zip(columns, names, declared, strict=True)]
+        items = dtypes.unify([_canonical(labels, batch, request) for _, _, labels in lists], list(map(repr, names)))
+        classes, codes = encode(pl.concat([labels.alias("") for labels in items]))
+        if any(labels.has_nulls() for labels in items) or (classes.dtype.is_float() and classes.is_nan().any()):
+            raise CrosstallyError("A list of labels has a missing one. Drop it, or make the whole row null.")
+        limits.check_classes(len(classes))
+        of_sides = np.split(codes, [len(items[0])])
+        truth, predicted = (Sets(n, k, c, s) for n, (k, s, _), c in zip(names, lists, of_sides, strict=True))
+        return truth, predicted, classes, False
+    is_named = [column.classes is not None for column in columns]
+    if len(first) != len(second) or (all(is_named) and set(first) != set(second)):
+        raise CrosstallyError(
+            f"{names[0]!r} has the columns {listing(first)}, but {names[1]!r} has {listing(second)}. Give both a "
+            "column for each class."
+        )
+    if (classes := first if is_named[0] else second).n_unique() < len(classes):
+        raise CrosstallyError(f"Two columns of {names[0]!r} have one name. Name each after its class.")
+    truth, predicted = (_numbered(*side, request) for side in zip(columns, names, _ROLES, strict=True))
+    if all(is_named) and not second.equals(first):  # frames are matched by name
+        predicted = replace(predicted, values=predicted.values[:, second.arg_sort()[first.rank("ordinal") - 1]])
+    return truth, predicted, classes, True
+
+
+def _nested(batch: Batch, request: Request) -> list[Column]:
+    """Both columns as lists or matrices of single values."""
+    columns = [batch[role] for role in _ROLES]
+    for place, column in enumerate(columns):
+        if not is_nested(column) and column.values.null_count() == len(column.values):
+            columns[place] = Column(pl.Series(dtype=pl.List(pl.Null)).extend_constant(None, len(column.values)))
+    if not all(is_nested(column) and not elements(column.values.clear()).dtype.is_nested() for column in columns):
+        truth, other = (f"{request.names[role]!r} holds {described(batch[role].values)}" for role in _ROLES)
+        raise CrosstallyError(
+            f"{truth}, and {other}. If each row has exactly one class, pass that class in both. If a row may have "
+            "several, pass lists or matrices of 0 and 1 in both. If each element is an item of its own, such as a "
+            "pixel, pass flatten=True (--flatten)."
+        )
+    scores = [False, request.options.threshold is not None]
+    matrices = [_as_matrix(column, is_scores=is_scores) for column, is_scores in zip(columns, scores, strict=True)]
+    if scores[1] and (matrices[1] is None or not isinstance(matrices[1].values.dtype, pl.Array)):
+        raise CrosstallyError(
+            f"With a threshold, {request.names['predicted']!r} must be a matrix with a score for each label, but it "
+            f"holds {described(columns[1].values)}. For the scores of single items, pass flatten=True (--flatten)."
+        )
+    if matrices[0] and matrices[1]:
+        return [matrices[0], matrices[1]]
+    return [columns[0], matrices[1] if scores[1] and matrices[1] else columns[1]]
+
+
+def _as_matrix(column: Column, *, is_scores: bool) -> Column | None:
+    values = column.values
+    if _declared(column) is not None:
+        return column
+    if not (column.literal or is_scores):
+        return None
+    widths, items = values.list.len().drop_nulls().unique(), elements(values).drop_nulls()
+    if len(widths) != 1 or widths[0] < 2 - is_scores or not dtypes.is_number(items.dtype):
+        return None
+    return (
+        replace(column, values=values.list.to_array(widths[0])) if is_scores or _is_binary(items.to_numpy()) else None
+    )
+
+
+def _is_binary(values: Array) -> bool:
+    if values.dtype.kind in "iu":
+        return bool(values.view(f"u{values.itemsize}").max(initial=0) <= 1)
+    return bool(values.dtype == np.bool_ or ((values == 0) | (values == 1)).all())
+
+
+def _declared(column: Column) -> pl.Series | None:
+    if column.classes is None and isinstance(column.values.dtype, pl.Array):
+        return pl.Series(np.arange(column.values.dtype.size))
+    return column.classes
+
+
+def _numbered(column: Column, name: str, role: str, request: Request) -> Sets:
+    """A matrix, dense or sparse. A row with a null or NaN in it is missing."""
+    values, known = column.values, column.values.is_not_null().to_numpy(writable=True)
+    if not isinstance(values.dtype, pl.Array):
+        return Sets(name, known, elements(values).to_numpy(), np.append(0, sizes(values).cumsum(dtype=np.int64)))
+    items = elements(values)
+    if not dtypes.is_number(items.dtype) and items.null_count() < len(items):
+        raise CrosstallyError(
+            f"{name!r} is a matrix of {dtypes.describe(items.dtype)}. If each element is an item of its own, pass "
+            "flatten=True (--flatten). If each row is a set of labels, pass lists."
+        )
+    is_scores = role in request.scores
+    if items.has_nulls() or items.dtype.is_decimal() or (is_scores and not items.dtype.is_float()):
+        items = dtypes.cast(items, pl.Float64())
+    matrix = items.to_numpy().reshape(-1, values.dtype.size)
+    gaps = np.isnan(matrix).any(1) if matrix.dtype.kind == "f" else np.zeros(len(matrix), np.bool_)
+    if is_scores:
+        matrix = matrix >= column.in_own_precision([request.options.threshold], items)
+    if known.all() and not gaps.any():
+        return Sets(name, known, matrix)
+    known[known] = ~gaps
+    whole = np.zeros((len(known), matrix.shape[1]), matrix.dtype)
+    whole[known] = matrix[~gaps]
+    return Sets(name, known, whole)
+
+
+def _as_lists(
+    column: Column, name: str, declared: pl.Series | None, request: Request
+) -> tuple[Array, Array, pl.Series]:
+    """Which rows are there, where each one's labels start, and the labels."""
+    if declared is None:
+        starts = np.append(0, sizes(column.values).cumsum(dtype=np.int64))
+        return column.values.is_not_null().to_numpy(), starts, elements(column.values)
+    is_scores = request.scores and name == request.names["predicted"]
+    sets = _numbered(column, name, "predicted" if is_scores else "actual", request)
+    row, code = sets.entries()
+    return sets.known, row.searchsorted(np.arange(sets.rows + 1)), declared[code]
+
+
+def _canonical(labels: pl.Series, batch: Batch, request: Request) -> pl.Series:
+    """Labels are matched within each row, so spellings cannot wait for the cells to be joined."""
+    if not dtypes.is_text(labels.dtype):
+        return labels
+    labels = labels.cast(pl.String)
+    if any(batch[role].text_format for role in _ROLES):
+        labels = spelling.trimmed(labels)
+    if any((text_format := batch[role].text_format) and not text_format.quoted for role in _ROLES):
+        labels = labels.str.replace(r"^\+?(-?(?:0|[1-9][0-9]*))(?:\.0*)?$", "$1")
+    return spelling.folded(labels) if request.options.ignore_case else labels

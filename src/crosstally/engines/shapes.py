@@ -1,0 +1,129 @@
+"""Rows that hold several values each: split text into lists, and flatten lists or arrays into rows of their own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from crosstally.errors import CrosstallyError
+from crosstally.labels import spelling
+from crosstally.model.column import Batch, Column, slices
+from crosstally.model.request import Request
+from crosstally.util import dtypes
+from crosstally.util.codes import Array
+
+# A flattened batch has about this many rows.
+_ELEMENTS = 1 << 25
+
+
+def shaped(batch: Batch, request: Request) -> Iterator[Batch]:
+    """The batch with `split` and `flatten` done. Only labels may still be nested, and then they are sets."""
+    options = request.options
+    if options.split:
+        batch = {**batch, **{role: _split(batch[role], role, request) for role in request.labels}}
+    if not (nested := [role for role in request.names if role in batch and is_nested(batch[role])]):
+        yield batch
+        return
+    batch = {**batch, **{role: replace(batch[role], values=batch[role].plain(), dictionary=None) for role in nested}}
+    if options.flatten:
+        actual = batch["actual"].values
+        elements = _lengths(actual).sum() if "actual" in nested else len(actual)
+        for part in slices(batch, max(_ELEMENTS * len(actual) // max(int(elements), 1), 1)):
+            yield _flattened(part, request)
+        return
+    for role in (role for role in nested if role not in ("actual", *request.predictions) or not request.predictions):
+        raise CrosstallyError(
+            f"{request.names[role]!r} must hold one value a row, but it holds {described(batch[role].values)}. To make "
+            "each element a row, pass flatten=True (--flatten)."
+        )
+    yield batch
+
+
+def is_nested(column: Column) -> bool:
+    return isinstance((column.values if column.dictionary is None else column.dictionary).dtype, pl.List | pl.Array)
+
+
+def described(values: pl.Series) -> str:
+    if isinstance(values.dtype, pl.Array):
+        return f"an array of shape {(len(values), *values.dtype.shape)}"
+    if not isinstance(values.dtype, pl.List):
+        return "single values"
+    return "ragged lists" if values.list.len().drop_nulls().n_unique() > 1 else "lists"
+
+
+def elements(values: pl.Series) -> pl.Series:
+    """The items of all the rows, end to end. A null row has none."""
+    present = values.drop_nulls() if values.has_nulls() else values
+    return present.explode(empty_as_null=False, keep_nulls=False)
+
+
+def sizes(values: pl.Series) -> Array:
+    """How many items each row has."""
+    lengths = values.list.len() if isinstance(values.dtype, pl.List) else values.arr.len()
+    return lengths.fill_null(0).to_numpy()
+
+
+def _lengths(values: pl.Series) -> Array:
+    """The same, with all of an array's dimensions."""
+    return sizes(values) * np.int64(math.prod(values.dtype.shape[1:]) if isinstance(values.dtype, pl.Array) else 1)
+
+
+def _split(column: Column, role: str, request: Request) -> Column:
+    text = column.plain()
+    if not dtypes.is_text(text.dtype) and text.null_count() < len(text):
+        raise CrosstallyError(
+            f"split cuts text into labels, but {request.names[role]!r} holds {dtypes.describe(text.dtype)}. "
+            "Leave it out."
+        )
+    text = text.cast(pl.String)
+    if column.text_format and not column.text_format.quoted:  # such a file has no other way to write "no labels"
+        text = text.fill_null("").set(text.str.strip_chars().is_in(spelling.MISSING_WORDS).fill_null(False), None)
+    items = pl.element().str.strip_chars()
+    lists = text.str.split(str(request.options.split)).list.eval(items.filter(items != ""))
+    return Column(lists, text_format=column.text_format)
+
+
+def _flattened(batch: Batch, request: Request) -> Batch:
+    """One level at a time. What is given once for an outer row is repeated for its elements."""
+    if not (nested := [role for role, column in batch.items() if is_nested(column)]):
+        return batch
+    truth = batch["actual"].values
+    for role in ("actual", *request.predictions, *request.scores):
+        values = batch[role].values
+        if role not in nested and (role == "actual" or values.null_count() < len(values)):
+            raise _unequal(batch, nested[0] if role == "actual" else role, request)
+    size = np.where(truth.is_null().to_numpy(), 1, sizes(truth)) if truth.has_nulls() else sizes(truth)
+    flat, outer = {}, None
+    for role, column in batch.items():
+        if role in nested:
+            flat[role] = replace(column, values=_spread(batch, role, size, request), classes=None, literal=False)
+        else:
+            outer = np.arange(len(size), dtype=np.uint32).repeat(size) if outer is None else outer
+            flat[role] = replace(column, values=column.values[outer])
+    return _flattened(flat, request)
+
+
+def _spread(batch: Batch, role: str, size: Array, request: Request) -> pl.Series:
+    """A null row is as many missing values as the truth has there, and a null truth is one."""
+    values, truth = batch[role].values, batch["actual"].values
+    known, own = (values.is_not_null() & truth.is_not_null()).to_numpy(), sizes(values)
+    if len(unequal := ((own != size) & known).nonzero()[0]):
+        raise _unequal(
+            batch, role, request, f" In one row they have {size[unequal[0]]} and {own[unequal[0]]} elements."
+        )
+    if known.all():
+        return elements(values)
+    items, is_item = elements(values.filter(known)), known.repeat(size)
+    return items.gather(pl.Series(is_item.cumsum() - 1).set(pl.Series(~is_item), None))
+
+
+def _unequal(batch: Batch, role: str, request: Request, detail: str = "") -> CrosstallyError:
+    truth, other = (f"{request.names[each]!r} holds {described(batch[each].values)}" for each in ("actual", role))
+    return CrosstallyError(
+        f"flatten pairs elements one by one, so their shapes must be equal, but {truth} and {other}.{detail} Pad them "
+        "alike. If they are a score for each class, pass the class that wins."
+    )
