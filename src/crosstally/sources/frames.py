@@ -23,10 +23,9 @@ def is_name(column: object) -> bool:
 
 def _holds_values(vector: Any) -> bool:
     try:
-        to_column(getattr(vector, "iloc", vector)[:1000], "")
+        return not to_column(getattr(vector, "iloc", vector)[:1000], "").plain().dtype.is_nested()
     except CrosstallyError:
         return False
-    return True
 
 
 class Arrays(LocalSource):
