@@ -1,5 +1,8 @@
 """Metrics from 10M distinct scores."""
 
+import subprocess
+import sys
+
 import duckdb
 import polarbearings
 import polars_ds
@@ -8,12 +11,18 @@ from sklearn import metrics as sk
 
 import crosstally as ct
 from benchmarks.data import MILLION, scored
-from benchmarks.harness import close, header, race
+from benchmarks.harness import close, header, race, row, settings, wanted
 
 BANDS = """SELECT y, s > 0.5, floor(1024 * log2(nullif(abs(s - (s > 0.5)::INT), 0))) AS band,
 count(*), min(s), max(s), sum(s),
 sum(-ln(greatest(CASE WHEN y = 1 THEN s ELSE 1 - s END, 1e-16))), sum((s - y) * (s - y)) FROM t GROUP BY ALL"""
 
+# A process of its own, whose peak is the tally's alone. Linux gives it in kilobytes.
+BILLION = """import numpy as np, pyarrow as pa, crosstally as ct
+s, luck = np.random.default_rng(0).random((2, 10**6))
+batch = pa.record_batch({"y": luck < s, "s": s})
+assert ct.score_tally(pa.RecordBatchReader.from_batches(batch.schema, [batch] * 1000), "y", "s").rows == 10**9
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
 EXPRESSIONS = {
     "roc_auc_score": {"polarbearings": polarbearings.roc_auc("y", "s"), "polars-ds": polars_ds.query_roc_auc("y", "s")},
     "average_precision_score": {
@@ -79,3 +88,6 @@ def main():
         50,
         lambda a, b: close(a, b, 2e-3),
     )
+    if settings.full and wanted(name := "Peak memory of a `score_tally` of a billion rows"):
+        peak = int(subprocess.check_output([sys.executable, "-c", BILLION])) / 1024
+        row(name, f"{peak:.0f} MB", "", "", "", "500 MB" + " **missed**" * (peak > 500))

@@ -97,6 +97,7 @@ MODELS = {
     "everything": f"{{{{ crosstally.classification_report(ref('messy'), {EVERYTHING}, missing='drop') }}}}",
     "standard": f"{{{{ crosstally.classification_report(ref('messy'), {EVERYTHING}, missing='drop') }}}}",
     "standard_null": "{{ crosstally.classification_report(ref('messy'), 'y', 'yhat') }}",
+    "gated": "select * from 'messy.parquet'",  # a failed test skips the models that read its own
     "scored": "{{ crosstally.score_report(ref('messy'), 'flag', 'score', by='region', weight='w') }}",
     "chosen": """{{ crosstally.confusion_counts(
         ref('messy'), 'y', 'yhat', by=['region', {'odd': 'fold % 2'}], missing='wrong', where='w > 1 or flag = 1 -- why'
@@ -154,7 +155,7 @@ def project(tmp_path_factory):
     ]
     scored = {"actual": "flag", "score": "score", "by": "fold"}
     limits = [{"crosstally.score_within": {"name": n, "arguments": scored | a}} for n, (a, _) in SCORE_GATES.items()]
-    (folder / "models" / "messy.yml").write_text(json.dumps({"models": [{"name": "messy", "data_tests": limits}]}))
+    (folder / "models" / "gated.yml").write_text(json.dumps({"models": [{"name": "gated", "data_tests": limits}]}))
     (folder / "models" / "days.yml").write_text(json.dumps({"models": [{"name": "days", "data_tests": tests}]}))
     project = Project(folder)
     project.dbt("deps")

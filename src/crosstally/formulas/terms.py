@@ -116,17 +116,22 @@ BAND_SUMS = {"log_loss": log_loss, "squared_error": squared_error, "score_sum": 
 _BANDS_A_DOUBLING = 1024
 
 
-def band(algebra: RowAlgebra, score: Term) -> Term:
+def from_nearer_end(algebra: RowAlgebra, score: Term) -> Term:
+    """The score, or above 0.5 the score less 1."""
+    return score - algebra.flag(score > 0.5)
+
+
+def band(algebra: RowAlgebra, score: Term, offset: Term) -> Term:
     """A whole number that never falls as the score rises, and steps whenever its distance from 0 or 1 moves 0.07%.
 
     Probabilities crowd at both ends, so above 0.5 the distance is from 1. The ends and the infinities stand apart.
+    `offset` is `from_nearer_end`, which SQL computes once in a stage of its own.
     """
-    upper = algebra.flag(score > 0.5)
-    distance = algebra.abs(score - upper)
+    distance = algebra.abs(offset)
     steps = algebra.log(algebra.clip(distance, 1e-300, 1e300)) * (_BANDS_A_DOUBLING / math.log(2))
     # The millionth takes the powers of two off the edges, where engines would round their logarithms differently.
     size = algebra.floor(steps + (2**20 + 1e-6)) + algebra.flag(distance > 1e308)
-    return upper * 2**22 + algebra.sign(score - upper) * size
+    return algebra.flag(score > 0.5) * 2**22 + algebra.sign(offset) * size
 
 
 # A negative row is outranked by the positives above it, and by half of those that it ties with.

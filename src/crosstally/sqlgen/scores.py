@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 from sqlglot import exp
 
 from crosstally.derive.scores.backend import Ranking
-from crosstally.formulas.terms import BAND_SUMS, Row, RowTerm, Standing, against_rest, band
+from crosstally.formulas.terms import BAND_SUMS, Row, RowTerm, Standing, against_rest, band, from_nearer_end
 from crosstally.labels import spelling
 from crosstally.labels.scores import SCORED, Bins, ScoreTask
 from crosstally.model.cells import INVALID
@@ -95,10 +96,13 @@ class ScoreQueries:
         side["score"] = case((self._has_scores(), side["score"]))
         rows = keys | side | {"code": self._code(scan.column("actual"))} | measures
         self.stages.add("rows", self._for_each_side(scan.select(*nodes.aliased(rows))))
+        row = self._against_rest()
         # ClickHouse would cast the NaN that lies behind a NULL.
-        number = nodes.cast(band(SqlRows(), exp.func("COALESCE", col("score"), 0)), "INT")
+        offset = exp.func("COALESCE", from_nearer_end(row.algebra, col("score")), 0)
+        self.stages.extend("own", {"own": row.own, "from_end": offset})
+        number = nodes.cast(band(row.algebra, col("score"), col("from_end")), "INT")
         self.stages.extend("bands", {"band": case((nodes.not_null(col("score")), number))})
-        sums = {name: term(self._against_rest()) for name, term in BAND_SUMS.items()}
+        sums = {name: term(replace(row, own=col("own"))) for name, term in BAND_SUMS.items()}
         if "weight" in measures:
             sums = {name: value * col("weight") for name, value in (sums | {"weight_sq": col("weight")}).items()}
         sums = {name: total(value) for name, value in (sums | {name: col(name) for name in measures}).items()}

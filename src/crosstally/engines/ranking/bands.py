@@ -34,7 +34,7 @@ def banded(piece: Piece, task: ScoreTask) -> pl.DataFrame:
         own = piece.against_rest(side, task)
         score = own.scores[0].astype(np.float64, copy=False)
         with np.errstate(invalid="ignore"):
-            band = terms.band(NumpyRows(), score)
+            band = terms.band(NumpyRows(), score, terms.from_nearer_end(NumpyRows(), score))
             rows = dict(zip(BAND_SUMS, own.values(BAND_SUMS), strict=True))
         band = np.where(unscored[piece.cell], _NO_BAND, band) if unscored.any() else band
         rows |= {} if piece.weight is None else {"weight": piece.weight, "weight_sq": piece.weight**2}
