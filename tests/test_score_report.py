@@ -15,6 +15,7 @@ from test_scores import CLASSES, three_classes
 
 import crosstally as ct
 from crosstally.engines.ranking import local
+from crosstally.engines.ranking.pieces import Piece
 from crosstally.sources.files import Files
 
 ALL = ["roc_auc", "average_precision", "log_loss", "brier", "calibration_error"]
@@ -181,6 +182,9 @@ def test_two_thresholds(warehouse):
         for source in (frame, warehouse.table(frame)):
             ours = ct.compare(source, "y", *columns, threshold=(0.3, 0.5), **options)
             same_table(ours, ct.compare(cut, "y", "a", "b", **options))
+        same_table(
+            ct.compare(frame.lazy(), "y", *columns, threshold=(0.3, 0.5), by="k", missing="wrong").collect(), ours
+        )
 
 
 def test_gates_on_a_comparison(run, tmp_path):
@@ -223,3 +227,30 @@ Y, S = [0, 1], [0.2, 3.0]
 def test_refusals(call, message):
     with pytest.raises(ct.CrosstallyError, match=message):
         call()
+
+
+def test_two_cells_are_summed_apart_to_the_same_figures(monkeypatch):
+    frame, calls = two_models(), spied(monkeypatch, Piece, "_of_two_cells")
+    options = {"sample_weight": "w", "metrics": ALL}
+    apart = ct.score_report(frame, "y", "new", **options)
+    assert calls == [True]
+    # A row that is left out makes a third cell.
+    gap = pl.concat([frame, frame[0].with_columns(y=pl.lit(None, pl.Int64))])
+    same_table(apart, ct.score_report(gap, "y", "new", missing="drop", **options))
+    assert calls == [True]
+
+
+@pytest.mark.parametrize("tallied", [False, True])
+@pytest.mark.parametrize(("y", "scores"), [("flag", "cat"), ("y", CLASSES), ("flag", ["ant", "cat"])], ids=str)
+def test_no_rows_and_lazy_results_have_the_same_columns(y, scores, tallied):
+    frame, options = three_classes(), {"by": "fold", "missing": "drop", "ci": 0.9, "metrics": ALL}
+
+    def report(rows):
+        if tallied:
+            return ct.score_report(
+                ct.score_tally(rows, y, scores, by="fold"), output="polars", **options | {"by": None}
+            )
+        return ct.score_report(rows, y, scores, **options).lazy().collect()
+
+    same_table(report(frame.lazy()), full := report(frame))
+    same_table(report(frame.clear()), full.clear())

@@ -84,27 +84,43 @@ def compare(  # type: ignore[misc]  # its threshold may be a pair
     models = [(column_name(y_a, "y_a"), y_a), (column_name(y_b, "y_b"), y_b)]
     call = Call.reading(y_true, "predictions", models, by, keywords).checked(scores_positive=False)
 
-    def build(call: Call) -> pl.DataFrame:
-        return paired.comparison((_cut_apart(call, cuts) if cuts else call).matrix(), targets, ci)
+    def build(scan: Call) -> pl.DataFrame:
+        return paired.comparison((_counted_apart(call, scan) if cuts else scan).matrix(), targets, ci)
 
-    return call.tidy(build, paired.COLUMNS)
+    return (_cut_apart(call, cuts) if cuts else call).tidy(build, paired.COLUMNS)
 
 
 def _is_finite(cut: object) -> bool:
     return isinstance(cut, Real) and math.isfinite(cut)
 
 
-def _cut_apart(call: Call, cuts: Sequence[float]) -> Call:
-    """The call, counted. Each score is read as one more key, whose two ranges meet at its own cut."""
+class _TwoCuts(Call):
+    """Each score is read as one more key, whose two ranges meet at its own cut."""
+
+    @property
+    def by(self) -> tuple[str, ...]:
+        return self.request.by[:-2]
+
+
+def _cut_apart(call: Call, cuts: Sequence[float]) -> _TwoCuts:
     request = call.request
     keys = dict(zip(request.predictions, by_roles(len(request.groups) + 2)[-2:], strict=True))
     columns, names = ({keys.get(role, role): v for role, v in of.items()} for of in (request.columns, request.names))
     ranges = {key: Ranges(columns[key], [cut]) for key, cut in zip(keys.values(), cuts, strict=True)}
     keyed = replace(request, columns=columns, names=names, groups=[*request.groups, *ranges], predictions=(), scores=())
     keyed = replace(keyed, derived={**request.derived, **ranges}, options=replace(call.options, threshold=None))
-    cells = call.source.count(keyed)
+    return _TwoCuts(call.source, keyed)
+
+
+def _counted_apart(call: Call, scan: Call) -> Call:
+    """`call` on the cells of `scan`, whose last two keys become the predictions."""
+    cells, keys = (
+        scan.source.count(scan.request),
+        dict(zip(call.request.predictions, scan.request.groups[-2:], strict=True)),
+    )
     frame = cells.frame.with_columns(**{role: pl.col(key).to_physical() > 0 for role, key in keys.items()})
-    return replace(call, source=Tallied(replace(cells, frame=frame.drop(ranges), names=request.names)))
+    counted = Tallied(replace(cells, frame=frame.drop(keys.values()), names=call.request.names))
+    return replace(call, source=counted, may_be_empty=scan.may_be_empty)
 
 
 class _Comparison(Figures):

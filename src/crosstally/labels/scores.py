@@ -137,7 +137,7 @@ class ScoreTask:
         if not request.by and not self.may_be_empty:
             settled.grouped.require_rows()
         code = frame["code"].to_numpy()
-        if self.may_be_models and (code == self.width).all():
+        if self.may_be_models and len(code) and (code == self.width).all():
             raise AreModels
         if len(classes) and self.width == 1:
             self._check_one_column(classes, not code.all(), cells.from_text)
