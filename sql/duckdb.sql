@@ -59,6 +59,8 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
       CASE
         WHEN SUM(s.invalid) OVER () > 0
         THEN 'crosstally: ''weight'' must be finite and not negative. That fails, or the value is missing, in ' || CAST(CAST(SUM(s.invalid) OVER () AS BIGINT) AS TEXT) || ' row(s). Correct or filter those rows.'
+        WHEN RIGHT(TYPEOF(s.actual), 1) = ']' OR RIGHT(TYPEOF(s.predicted), 1) = ']'
+        THEN 'crosstally: The labels are arrays. classification_report counts arrays, split and flatten on a connection to DuckDB, PostgreSQL or Spark, and store saves its result. For anything else, read the columns into a frame.'
         WHEN CASE WHEN REGEXP_MATCHES(TYPEOF(s.actual), '^(VARCHAR|ENUM|UUID)') THEN 1 WHEN NOT s.actual IS NULL THEN 0 END <> CASE
           WHEN REGEXP_MATCHES(TYPEOF(s.predicted), '^(VARCHAR|ENUM|UUID)')
           THEN 1
@@ -200,6 +202,8 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
       CASE
         WHEN SUM(s.invalid) OVER () > 0
         THEN 'crosstally: ''weight'' must be finite and not negative. That fails, or the value is missing, in ' || CAST(CAST(SUM(s.invalid) OVER () AS BIGINT) AS TEXT) || ' row(s). Correct or filter those rows.'
+        WHEN RIGHT(TYPEOF(s.actual), 1) = ']' OR RIGHT(TYPEOF(s.predicted), 1) = ']'
+        THEN 'crosstally: The labels are arrays. classification_report counts arrays, split and flatten on a connection to DuckDB, PostgreSQL or Spark, and store saves its result. For anything else, read the columns into a frame.'
         WHEN CASE WHEN REGEXP_MATCHES(TYPEOF(s.actual), '^(VARCHAR|ENUM|UUID)') THEN 1 WHEN NOT s.actual IS NULL THEN 0 END <> CASE
           WHEN REGEXP_MATCHES(TYPEOF(s.predicted), '^(VARCHAR|ENUM|UUID)')
           THEN 1
@@ -1140,6 +1144,8 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
       CASE
         WHEN SUM(s.invalid) OVER () > 0
         THEN 'crosstally: ''weight'' must be finite and not negative. That fails, or the value is missing, in ' || CAST(CAST(SUM(s.invalid) OVER () AS BIGINT) AS TEXT) || ' row(s). Correct or filter those rows.'
+        WHEN RIGHT(TYPEOF(s.actual), 1) = ']'
+        THEN 'crosstally: The labels are arrays. classification_report counts arrays, split and flatten on a connection to DuckDB, PostgreSQL or Spark, and store saves its result. For anything else, read the columns into a frame.'
         WHEN CASE
           WHEN REGEXP_MATCHES(TYPEOF(s.actual), '^(FLOAT|DOUBLE|DECIMAL)')
           THEN CAST(CAST(s.actual AS TEXT) AS DOUBLE) <> FLOOR(CAST(CAST(s.actual AS TEXT) AS DOUBLE))

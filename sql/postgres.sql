@@ -111,6 +111,8 @@ WITH ct_cells AS (
     CASE
       WHEN SUM(s.invalid) OVER () > 0
       THEN 'crosstally: ''weight'' must be finite and not negative. That fails, or the value is missing, in ' || CAST(CAST(SUM(s.invalid) OVER () AS BIGINT) AS TEXT) || ' row(s). Correct or filter those rows.'
+      WHEN RIGHT(CAST(PG_TYPEOF(s.actual) AS TEXT), 1) = ']' OR RIGHT(CAST(PG_TYPEOF(s.predicted) AS TEXT), 1) = ']'
+      THEN 'crosstally: The labels are arrays. classification_report counts arrays, split and flatten on a connection to DuckDB, PostgreSQL or Spark, and store saves its result. For anything else, read the columns into a frame.'
       WHEN CASE
         WHEN CAST(PG_TYPEOF(s.actual) AS TEXT) IN ('real', 'double precision', 'numeric')
         THEN CAST(CAST(s.actual AS TEXT) AS DOUBLE PRECISION) <> FLOOR(CAST(CAST(s.actual AS TEXT) AS DOUBLE PRECISION))

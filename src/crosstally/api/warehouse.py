@@ -271,7 +271,7 @@ def _unconnected(
     y_true: Any, y_pred: Any, by: Any, dialect: str | None, options: Mapping[str, Any], columns: Iterable[str]
 ) -> Scan:
     from crosstally.sources.databases.connect import SqlSource
-    from crosstally.sqlgen.cells import Scan
+    from crosstally.sqlgen.cells import Scan, no_arrays
     from crosstally.sqlgen.dialects import find_dialect, require_results
 
     source = options.get("data")
@@ -279,6 +279,8 @@ def _unconnected(
     if not isinstance(source, SqlSource):
         raise CrosstallyError("Pass a table's name, table(name) or query(sql) first, and then the column names.")
     call = _single_model(y_true, y_pred, by, {**options, "data": source})
+    if call.options.split or call.options.flatten:
+        raise no_arrays("SQL text is written for one label a row")
     check_key_names(call.by, columns)
     named = source.dialect or source.con is not None
     found = find_dialect(dialect or (source.dialect_name() if named else "duckdb"))

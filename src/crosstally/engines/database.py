@@ -7,12 +7,23 @@ from typing import Protocol
 
 import polars as pl
 
+from crosstally.errors import CrosstallyError
 from crosstally.labels import spelling
-from crosstally.model.cells import INVALID, Cells, checked_measures, with_columns
+from crosstally.model.cells import (
+    INVALID,
+    MEASURES,
+    MULTILABEL,
+    PRESENT,
+    ROW_OUTCOMES,
+    Cells,
+    checked_measures,
+    with_columns,
+)
 from crosstally.model.choosing import Derived, Ranges
 from crosstally.model.column import TextFormat
 from crosstally.model.request import Request
-from crosstally.sqlgen.cells import ROWS, Scan
+from crosstally.sqlgen import sets
+from crosstally.sqlgen.cells import ROWS, Scan, no_arrays
 from crosstally.sqlgen.nodes import Node
 from crosstally.util import dtypes, limits
 
@@ -27,6 +38,8 @@ def count(scan: Scan, fetch: Fetch) -> Cells:
         frame, order = _one_spelling_each(fetch(scan, scan.placed_cells()), request)
     else:
         frame = fetch(scan, scan.cells())
+    if any(frame[role].dtype.is_nested() and frame[role].dtype != pl.Struct for role in request.labels):
+        raise no_arrays(f"This is {scan.dialect.name}, where crosstally reads no arrays")  # its driver did not say
     limits.check_cells(frame.height)
     frame = measured(frame, request)
     if request.options.threshold is not None:
@@ -34,6 +47,48 @@ def count(scan: Scan, fetch: Fetch) -> Cells:
     texts = [role for role in scan.in_json if role in request.keys and frame[role].dtype == pl.String]
     cells = spelling.typed_cells(frame, dict.fromkeys(texts, TextFormat()), request)
     return replace(cells, order=order if cells.frame["actual"].dtype == pl.String else None, quoted=cells.from_text)
+
+
+def count_sets(scan: Scan, fetch: Fetch) -> Cells:
+    """The cells that `engines.sets` gives for the same rows."""
+    request, frame = scan.request, fetch(scan, sets.cells(scan))
+    limits.check_cells(frame.height)
+    for fault in frame["fault"].cast(pl.Int64).drop_nulls().unique().sort():
+        if fault:
+            raise _not_a_set(fault, request)
+    if INVALID in frame.columns:  # a row is there once more for each of its labels
+        frame = frame.with_columns(pl.col(INVALID) * pl.col("label").is_null())
+    frame = measured(frame, request)
+    frame = frame.select(
+        *request.groups,
+        *(pl.when(pl.col(f"is_{side}").cast(pl.Boolean)).then("label").alias(side) for side in sets.SIDES),
+        pl.col(ROW_OUTCOMES).cast(pl.Int32),
+        *(pl.when(pl.col(name).cast(pl.Boolean)).then(True).alias(name) for name in PRESENT),
+        *(name for name in MEASURES if name in frame.columns),
+    )
+    texts = [role for role in scan.in_json if role in request.groups and frame[role].dtype == pl.String]
+    cells = spelling.typed_cells(frame, dict.fromkeys(texts, TextFormat()), request)
+    widths = [scan.types[side].width or 0 for side in sets.SIDES]
+    return replace(cells, kind=MULTILABEL, order=pl.Series(range(widths[0])) if all(widths) else None)
+
+
+def _not_a_set(fault: int, request: Request) -> CrosstallyError:
+    names = [repr(request.names[side]) for side in sets.SIDES]
+    if fault == sets.TOO_DEEP:
+        return sets.not_sets(f"{names[0]} or {names[1]} has arrays of several dimensions", "a set has one")
+    if fault == sets.HAS_NULL:
+        return CrosstallyError("A list of labels has a missing one. Drop it, or make the whole row null.")
+    if fault == sets.REPEATS:
+        return CrosstallyError(
+            f"A label repeats within one row of {names[0]}, so that is no set of labels. If each element is an item of "
+            "its own, such as a token, pass flatten=True (--flatten). If the lists are 0 or 1 for each class, make "
+            "them a matrix: in DuckDB, an array of fixed size such as INTEGER[3]."
+        )
+    return CrosstallyError(
+        f"{names[fault - sets.NOT_BINARY]} is a matrix of more than 0 and 1. If it holds a score for each label, pass "
+        "threshold= (--threshold). If each element is a class of its own, such as a token's, pass flatten=True "
+        "(--flatten)."
+    )
 
 
 def measured(frame: pl.DataFrame, request: Request) -> pl.DataFrame:

@@ -25,6 +25,10 @@ from crosstally.util import dtypes
 
 # `rows` is a reserved word.
 ROWS = "n_rows"
+ARRAYS_WAY_OUT = (
+    "classification_report counts arrays, split and flatten on a connection to DuckDB, PostgreSQL or Spark, and store "
+    "saves its result. For anything else, read the columns into a frame."
+)
 _LARGEST = 1e308
 
 
@@ -36,8 +40,15 @@ class Scan:
     origin: Origin
     dialect: Dialect
     types: Mapping[str, ColumnType] = field(default_factory=dict)
+    # The chosen rows after `split` or `flatten`, with a column for each role.
+    rows: Node = None
+    # The steps of `rows` that make it fail if they have a `problem`.
+    checked: tuple[Node, ...] = ()
+    has_sets: bool = False
 
     def column(self, role: str) -> Node:
+        if self.rows is not None:
+            return col(role, "t")
         name = column_or_field(self.request.column_names("a database")[role])
         node: Node = exp.Column(this=nodes.name(name, self.dialect), table=exp.to_identifier("t"))
         if not isinstance(name, Field):
@@ -81,6 +92,10 @@ class Scan:
         return self.origin.splice(nodes.text(tree, self.dialect, pretty=True))
 
     def select(self, *columns: Node) -> exp.Select:
+        if self.has_sets:
+            raise no_arrays("These are sets of labels, for which this has no SQL")
+        if self.rows is not None:
+            return exp.Select(expressions=list(columns)).from_(self.rows.subquery("t"), copy=False)
         select, where = nodes.rows_of(self.origin, self.dialect, *columns), self.request.options.where
         if where is None:
             return select
@@ -203,6 +218,10 @@ class Scan:
             return []
         renamed = options.target_names if isinstance(options.target_names, Mapping) else ()
         return [label for label in (*options.listed, options.pos_label, *renamed) if isinstance(label, str)]
+
+
+def no_arrays(cause: str) -> CrosstallyError:
+    return CrosstallyError(f"{cause}. {ARRAYS_WAY_OUT}")
 
 
 def fan_out(stages: Stages, columns: Mapping[str, Node], sides: Node, on: Node = None) -> None:

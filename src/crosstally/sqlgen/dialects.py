@@ -10,6 +10,7 @@ import polars as pl
 import sqlglot.dialects
 
 from crosstally.errors import CrosstallyError, unknown
+from crosstally.sqlgen.arrays import DUCKDB, POSTGRES, SPARK, Arrays, element_code
 from crosstally.sqlgen.origin import ColumnType
 
 _EQUALS_NAN = "CAST(:x AS DOUBLE PRECISION) = CAST('NaN' AS DOUBLE PRECISION)"
@@ -90,6 +91,8 @@ class Dialect:
     is_float32: str | None = None
     # Needed only where the database would compare text with a number and not complain.
     is_text: str | None = None
+    is_array: str | None = None
+    arrays: Arrays | None = None
     text_type: str = "TEXT"
     folds_to_upper: bool = False
     folds_to_lower: bool = False  # even in quotes
@@ -145,6 +148,8 @@ class Dialect:
         """Binary stands for any type that the label rules do not know."""
         if code is None or not self.types:
             return ColumnType(None, str(code))
+        if array := element_code(str(code)):
+            return ColumnType(pl.Binary(), str(code), self.column_type(array[0]), array[1])
         name = re.sub(r"^((nullable|lowcardinality)\()+(.*?)\)+$", r"\3", str(code).lower())
         kinds = (kind for pattern, kind in self.types.items() if re.fullmatch(pattern, name, re.DOTALL))
         return ColumnType(next(kinds, pl.Binary)(), str(code))
@@ -157,6 +162,8 @@ _SPARK = Dialect(
     is_float="TYPEOF(:x) RLIKE '^(float|double|decimal)'",
     is_float32="TYPEOF(:x) = 'float'",
     is_text="TYPEOF(:x) RLIKE '^(string|varchar|char)'",
+    is_array="TYPEOF(:x) RLIKE '^array'",
+    arrays=SPARK,
     collated=".* collate .*",
     hashes_floats_badly=True,
     instants="timestamp",
@@ -172,6 +179,8 @@ _DIALECTS = (
         is_float="REGEXP_MATCHES(TYPEOF(:x), '^(FLOAT|DOUBLE|DECIMAL)')",
         is_float32="TYPEOF(:x) = 'FLOAT'",
         is_text="REGEXP_MATCHES(TYPEOF(:x), '^(VARCHAR|ENUM|UUID)')",
+        is_array="RIGHT(TYPEOF(:x), 1) = ']'",
+        arrays=DUCKDB,
         collated=".*",
         types=_TYPE_NAMES,
         codes_name_types=True,
@@ -185,6 +194,8 @@ _DIALECTS = (
         is_nan=_EQUALS_NAN,
         is_float="CAST(PG_TYPEOF(:x) AS TEXT) IN ('real', 'double precision', 'numeric')",
         is_float32="CAST(PG_TYPEOF(:x) AS TEXT) = 'real'",
+        is_array="RIGHT(CAST(PG_TYPEOF(:x) AS TEXT), 1) = ']'",
+        arrays=POSTGRES,
         collated=".*",
         descends_from_nulls=True,
         types=_POSTGRES_TYPES,
@@ -252,6 +263,7 @@ _DIALECTS = (
         is_float="match(toTypeName(:x), 'Float|Decimal')",
         is_float32="match(toTypeName(:x), 'Float32')",
         is_text="match(toTypeName(:x), 'String|Enum')",
+        is_array="match(toTypeName(:x), '^Array')",
         types=_TYPE_NAMES,
         codes_name_types=True,
         table_options="ENGINE = MergeTree ORDER BY tuple()",
@@ -295,6 +307,7 @@ _DIALECTS = (
         is_nan="IS_NAN(:x)",
         is_float="REGEXP_LIKE(TYPEOF(:x), '^(real|double|decimal)')",
         is_float32="TYPEOF(:x) = 'real'",
+        is_array="REGEXP_LIKE(TYPEOF(:x), '^array')",
         folds_to_lower=True,
         widens_chars=True,
         collated="char.*",  # padded with spaces, which equality ignores

@@ -143,6 +143,11 @@ def condition(template: str, dialect: Dialect, operand: Node) -> Node:
     return exp.paren(filled(template, dialect, x=operand), copy=False)
 
 
+def unless_failing(problem: Node, dialect: Dialect) -> Node:
+    """A filter that keeps every row, and raises the text `problem` where that is not null."""
+    return case((is_null(problem.copy()), exp.true()), otherwise=condition(dialect.fail, dialect, problem))
+
+
 def filled(template: str, dialect: Dialect, **values: Node) -> Node:
     return exp.replace_placeholders(_parsed(template, dialect.name), **values)
 

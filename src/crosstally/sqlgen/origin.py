@@ -67,6 +67,8 @@ class ColumnType:
 
     dtype: pl.DataType | None
     code: str
+    element: ColumnType | None = None  # of an array
+    width: int | None = None  # of an array of fixed size
 
 
 def table_name(name: str | Sequence[str]) -> tuple[str, ...]:

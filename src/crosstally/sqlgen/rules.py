@@ -20,7 +20,7 @@ from crosstally.model.choosing import Ranges
 from crosstally.model.options import LabelText
 from crosstally.model.request import check_key_names
 from crosstally.sqlgen import nodes
-from crosstally.sqlgen.cells import ROWS, Scan
+from crosstally.sqlgen.cells import ARRAYS_WAY_OUT, ROWS, Scan
 from crosstally.sqlgen.nodes import Node, Stages, case, col, is_null, literal, not_null, over, total
 from crosstally.util import dtypes, limits
 
@@ -130,6 +130,9 @@ class CheckedCells:
         problems = (
             [self._problem_in_rows(col(INVALID), invalid_measures_message(names, _NUMBER))] if has_invalid else []
         )
+        if self.sample is None and scan.dialect.is_array:
+            is_array = exp.or_(*(scan.test(scan.dialect.is_array, col(role)) for role in self.request.labels))
+            problems.append((is_array, message(f"The labels are arrays. {ARRAYS_WAY_OUT}")))
         if self.sample is None and scan.dialect.is_text:
             problems += self._type_problems()
         for role in filter(self._may_be_float, self.request.labels):

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 import polars as pl
+from sqlglot import exp
 
 from crosstally.derive.scores.backend import Backend
 from crosstally.engines import database
@@ -20,7 +21,7 @@ from crosstally.model.choosing import Ranges
 from crosstally.model.column import Column, Part, PartSets
 from crosstally.model.request import Request
 from crosstally.sources.base import Source, field_path
-from crosstally.sqlgen import nodes
+from crosstally.sqlgen import nodes, shapes
 from crosstally.sqlgen.cells import Scan
 from crosstally.sqlgen.dialects import Dialect
 from crosstally.sqlgen.nodes import Node
@@ -125,10 +126,32 @@ class Session(ABC):
         if fields := [role for role, name in exact.items() if isinstance(name, Field)]:
             described = self.columns(origin, scan.select(*nodes.aliased({role: scan.column(role) for role in fields})))
             types |= {role: kind for role, (_, kind) in zip(fields, described, strict=True)}
+        types |= {role: self._with_element(kind) for role, kind in types.items()}
+        if not request.keeps_rows:
+            scan = self._checked(shapes.shaped(scan))
         for role in (*request.numbers, *(role for role, key in request.derived.items() if isinstance(key, Ranges))):
-            dtype = types[role].dtype
+            if scan.has_sets and role in request.scores:
+                continue
+            dtype = scan.dtype(role)
             if not (dtype in (None, pl.Null) or dtypes.is_number(dtype) or role in scan.in_json):  # type: ignore[arg-type]
                 raise CrosstallyError(not_numbers_message(request.origin_of(role), "values of another type"))
+        return scan
+
+    def _with_element(self, kind: ColumnType) -> ColumnType:
+        """Only the catalog can tell an enum from an array of them."""
+        arrays, number = self.dialect.arrays, re.search(r"(?:^|oid:)(\d{5,})", kind.code)
+        if kind.element or not (arrays and arrays.find_element and number):
+            return kind
+        found = self.rows(arrays.find_element.format(x=number[1]), ["code"])["code"]
+        return ColumnType(pl.Binary(), kind.code, self.dialect.column_type(found[0])) if len(found) else kind
+
+    def _checked(self, scan: Scan) -> Scan:
+        """Where a failure would end the caller's transaction, look for its cause first."""
+        for rows in scan.checked if scan.checked and self.must_not_fail() else ():
+            problem = nodes.col("problem", "t")
+            first = exp.select(problem).from_(rows.subquery("t")).where(nodes.not_null(problem)).limit(1)
+            for text in self.fetch(scan, first)["problem"]:
+                raise CrosstallyError(text)
         return scan
 
     def fetch(self, scan: Scan, select: Node) -> pl.DataFrame:
@@ -154,7 +177,7 @@ class Database(Source):
 
     def count(self, request: Request) -> Cells:
         with self.scanning(request) as (session, scan):
-            return database.count(scan, session.fetch)
+            return (database.count_sets if scan.has_sets else database.count)(scan, session.fetch)
 
     def part_sets(self, request: Request) -> PartSets:
         with self.scanning(request) as (_, scan):
@@ -184,6 +207,9 @@ def explained(doing: str, secrets: Sequence[str] = ()) -> Iterator[None]:
         cause = str(error).strip() or type(error).__name__
         for secret in secrets:
             cause = cause.replace(secret, "***")
+        # A message that quotes the statement has a quotation mark where the sizes would be.
+        if ours := re.search(rf"{shapes.UNEQUAL}.*? have [^' ]+ and \S+ elements\. {shapes.PAD}", cause):
+            raise CrosstallyError(ours[0]) from None
         # What follows the first lines is the statement, a plan or a stack.
         lines = re.split(r"\n\s*(?:\n|LINE \d|\[SQL|JVM stack|at |'?\w+ \[)", cause)[0].split()
         raise DatabaseError(

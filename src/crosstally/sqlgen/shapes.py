@@ -1,0 +1,139 @@
+"""Rows that hold several values each, in SQL: `split` and `flatten`. They mirror `crosstally.engines.shapes`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import polars as pl
+from sqlglot import exp
+
+from crosstally.errors import CrosstallyError
+from crosstally.sqlgen import nodes
+from crosstally.sqlgen.arrays import Arrays
+from crosstally.sqlgen.cells import Scan, no_arrays
+from crosstally.sqlgen.nodes import Node
+from crosstally.sqlgen.origin import ColumnType
+from crosstally.util import dtypes
+
+UNEQUAL = "flatten pairs elements one by one, so their shapes must be equal"
+PAD = "Pad them alike. If they are a score for each class, pass the class that wins."
+
+
+@dataclass
+class Layers:
+    """The caller's rows with a column for each role, and subqueries on top. Each calls the one below it `t`."""
+
+    scan: Scan
+    arrays: Arrays
+    rows: Node
+
+    @classmethod
+    def of(cls, scan: Scan) -> Layers:
+        assert scan.dialect.arrays
+        columns = {role: scan.column(role) for role in scan.request.columns}
+        return cls(scan, scan.dialect.arrays, replace(scan, has_sets=False).select(*nodes.aliased(columns)))
+
+    def sql(self, node: Node) -> str:
+        return self.scan.text(node)
+
+    def add(self, columns: Mapping[str, str], where: Node = None, *, fenced: bool = False) -> None:
+        """Keep every column, and add or replace these."""
+        kept = {name: nodes.col(name, "t") for name in self.rows.named_selects}
+        select = exp.Select(expressions=nodes.aliased(kept | {name: raw(sql) for name, sql in columns.items()}))
+        self.rows = select.from_(self.rows.subquery("t", copy=False), copy=False).where(where, copy=False)
+        if fenced and self.arrays.fence:
+            self.rows = self.rows.offset(0, copy=False)
+
+    def unnest(self, lists: Mapping[str, str]) -> None:
+        """A row for each place in the lists. One that is null or shorter gives nulls."""
+        if self.arrays.unnests:
+            self.add({name: f"UNNEST({sql})" for name, sql in lists.items()})
+            return
+        self.add({name: f"COALESCE({sql}, ARRAY())" for name, sql in lists.items()})
+        self.add({"zipped": f"EXPLODE(ARRAYS_ZIP({', '.join(f't.{name}' for name in lists)}))"})
+        self.add({name: f"t.zipped.{name}" for name in lists})
+
+    def finished(self, types: Mapping[str, ColumnType]) -> Scan:
+        return replace(self.scan, rows=self.rows, types={**self.scan.types, **types}, has_sets=False)
+
+
+def raw(sql: str) -> Node:
+    return exp.Var(this=sql)
+
+
+def described(kind: ColumnType) -> str:
+    return "single values" if kind.element is None else "lists" if kind.width is None else f"arrays of {kind.width}"
+
+
+def shaped(scan: Scan) -> Scan:
+    """The scan with `split` and `flatten` done. Labels that are still arrays are sets."""
+    request = scan.request
+    options = request.options
+    if not scan.dialect.arrays and (options.split or options.flatten or any(k.element for k in scan.types.values())):
+        raise no_arrays(f"This is {scan.dialect.name}, where crosstally reads no arrays")
+    if options.split:
+        scan = _split(scan)
+    while options.flatten and any(kind.element for kind in scan.types.values()):
+        scan = _flattened(scan)
+    nested = [role for role, kind in scan.types.items() if kind.element]
+    for role in (role for role in nested if role not in ("actual", *request.predictions, *request.scores)):
+        raise CrosstallyError(
+            f"{request.names[role]!r} must hold one value a row, but it holds {described(scan.types[role])}. To make "
+            "each element a row, pass flatten=True (--flatten)."
+        )
+    return replace(scan, has_sets=any(role in nested for role in ("actual", *request.predictions)))
+
+
+def _split(scan: Scan) -> Scan:
+    layers, request = Layers.of(scan), scan.request
+    arrays, mark = layers.arrays, layers.sql(nodes.literal(request.options.split))
+    for role in request.labels:
+        if (dtype := scan.dtype(role)) not in (None, pl.Null) and not dtypes.is_text(dtype):  # type: ignore[arg-type]
+            raise CrosstallyError(
+                f"split cuts text into labels, but {request.names[role]!r} holds values of another type. Leave it out."
+            )
+    cut = {r: arrays.split.format(x=f"CAST(t.{r} AS {arrays.text})", y=mark, trim=arrays.trim) for r in request.labels}
+    layers.add(cut, fenced=True)
+    return layers.finished(dict.fromkeys(cut, ColumnType(pl.Binary(), "split", ColumnType(pl.String(), "text"))))
+
+
+def _flattened(scan: Scan) -> Scan:
+    """One level. A null row is as many missing values as the truth has there, and a null truth is one."""
+    layers, request = Layers.of(scan), scan.request
+    elements = {role: kind.element for role, kind in scan.types.items() if kind.element}
+
+    def unequal(role: str) -> str:
+        truth, other = (f"{request.names[each]!r} holds {described(scan.types[each])}" for each in ("actual", role))
+        return f"{UNEQUAL}, but {truth} and {other}."
+
+    for role in ("actual", *request.predictions, *request.scores):
+        if role not in elements and (role == "actual" or scan.dtype(role) != pl.Null):
+            raise CrosstallyError(f"{unequal(next(iter(elements)) if role == 'actual' else role)} {PAD}")
+    arrays, others = layers.arrays, [role for role in elements if role != "actual"]
+    shapes = {role: raw((arrays.shape or arrays.size).format(x=f"t.{role}")) for role in elements}
+    problems = [
+        (
+            shapes["actual"].neq(shapes[role]),
+            nodes.concat(
+                nodes.literal(f"{unequal(role)} In one row they have "),
+                nodes.cast(shapes["actual"].copy(), "TEXT"),
+                nodes.literal(" and "),
+                nodes.cast(shapes[role].copy(), "TEXT"),
+                nodes.literal(f" elements. {PAD}"),
+            ),
+        )
+        for role in others
+    ]
+    if problems:
+        layers.add({"problem": layers.sql(nodes.case(*problems))})
+        checked = layers.rows.copy()
+        layers.add({}, nodes.unless_failing(nodes.col("problem", "t"), scan.dialect))
+        layers.scan = replace(scan, checked=(*scan.checked, checked))
+    # A fixed-size array cannot be one null.
+    lists = {r: f"t.{r}[:]" if scan.types[r].width else f"t.{r}" for r in elements}
+    layers.unnest(
+        {"actual": f"COALESCE({lists['actual']}, {arrays.one_null})"}
+        | {role: f"CASE WHEN t.actual IS NOT NULL THEN {lists[role]} END" for role in others}
+    )
+    return layers.finished(elements)
