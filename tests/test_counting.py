@@ -29,7 +29,7 @@ STRATEGIES = {
     polars: ["count"],
 }
 INTEGERS = [pl.Int8, pl.UInt8, pl.Int16, pl.UInt16, pl.Int32, pl.UInt32, pl.Int64, pl.UInt64]
-WORDS = [f"w{n}" for n in range(5000)]
+WORDS = [f"w{n}" * (1 + n % 7) for n in range(5000)]  # both sides of the 12 bytes that a view holds
 ROWS = 900
 
 
@@ -90,6 +90,25 @@ def test_every_strategy_equals_a_counter(monkeypatch):
         for results in calls.values():
             results.clear()
     assert [name for name in [*calls, "hits in pairs"] if reached[name] < 5] == []
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_text_is_coded_by_its_views_whatever_its_layout(seed, monkeypatch):
+    """Long text in two chunks has equal views and unequal bytes, and a null may have the view of any text."""
+    monkeypatch.setattr(sparse, "_FEWEST_ROWS", 64)
+    random, chunks = np.random.default_rng(seed), []
+    for n in range(1 + seed % 3):
+        words = pl.Series(["", "a", "a\0", "twelve bytes", "é", f"long text, number {n}", f"long text, again {n}"])
+        shares = [0.2, 0.3, 0.2, 0.15, 0.09, 0.04, 0.02] if seed % 3 else None
+        chunk = words[random.choice(len(words), 3000, p=shares)]
+        if seed % 2:
+            views = chunk.to_arrow(compat_level=pl.CompatLevel.newest())
+            valid = pa.array(random.random(3000) < 0.7).buffers()[1]
+            chunk = pl.Series(pa.Array.from_buffers(views.type, 3000, [valid, *views.buffers()[1:]]))
+        chunks.append(chunk[int(random.integers(9)) :])
+    column = pl.concat(chunks, rechunk=False)
+    codes, examples = sparse.recoded(column)
+    assert column[examples][codes].to_list() == column.to_list()
 
 
 def test_a_stray_prediction_far_from_two_classes(monkeypatch, tmp_path):

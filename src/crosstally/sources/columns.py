@@ -194,7 +194,7 @@ def _from_numpy(values: Array, name: str) -> Column:
         return Column(unmasked.set(pl.Series(np.ma.getmaskarray(values)), None))
     kind = values.dtype.kind
     # Labels are usually a few objects many times over, so their addresses can stand for them.
-    if kind == "O" and (shared := recoded(np.frombuffer(np.ascontiguousarray(values), np.uintp))):
+    if kind == "O" and (shared := recoded(pl.Series(np.frombuffer(np.ascontiguousarray(values), np.uintp)))):
         codes, examples = shared
         return Column(pl.Series(codes), _from_objects(values[examples], name).plain())
     if kind == "O" and len(values) and type(values[0]) is str:

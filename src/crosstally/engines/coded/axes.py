@@ -28,7 +28,7 @@ class NotCodesError(Exception):
 def is_codable(dtype: pl.DataType) -> bool:
     if dtype.is_integer():
         return not isinstance(dtype, pl.Int128 | pl.UInt128)
-    return isinstance(dtype, pl.Boolean | pl.Enum | pl.Categorical | pl.Date | pl.Float32 | pl.Float64)
+    return isinstance(dtype, pl.Boolean | pl.String | pl.Enum | pl.Categorical | pl.Date | pl.Float32 | pl.Float64)
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,10 @@ class Axis:
     @classmethod
     def of(cls, column: pl.Series, *, guess: bool) -> Axis:
         dtype = column.dtype
+        if isinstance(dtype, pl.String):
+            if not (axis := cls._by_dictionary(column, column)):
+                raise NotCodesError
+            return axis
         numbers = column if dtype.is_numeric() else column.to_physical()
         if isinstance(dtype, pl.Boolean):
             return cls(column, numbers.cast(pl.UInt8), 0, 2)
@@ -55,10 +59,8 @@ class Axis:
         if dtype.is_float() and not max(-low, high) < 2**30:
             raise NotCodesError
         low, high = int(low), int(high)
-        is_wide = high - low > _WIDE and not dtype.is_float() and not column.has_nulls()
-        if is_wide and (sparse := recoded(numbers.to_numpy())):
-            codes, examples = sparse
-            return cls(column, pl.Series(codes), 0, len(examples), dictionary=column[examples])
+        if high - low > _WIDE and not dtype.is_float() and (axis := cls._by_dictionary(column, numbers)):
+            return axis
         if 0 < low <= high // 2:
             low = 0  # saves a subtraction
         if guess and not dtype.is_float():
@@ -66,9 +68,16 @@ class Axis:
             high = min(high + (high - low) // 32, np.iinfo(str(numbers.dtype).lower()).max)
         return cls(column, numbers, low, high - low + 1, guess)
 
+    @classmethod
+    def _by_dictionary(cls, column: pl.Series, values: pl.Series) -> Axis | None:
+        if not (sparse := recoded(values)):
+            return None
+        codes, examples = sparse
+        return cls(column, pl.Series(codes), 0, len(examples), dictionary=column[examples])
+
     @property
     def size(self) -> int:
-        return self.span + self.column.has_nulls()
+        return self.span + self.numbers.has_nulls()
 
     def codes(self, start: int, length: int, dtype: type[np.integer[Any]]) -> Array:
         chunk = self.numbers.slice(start, length)
