@@ -10,7 +10,6 @@ import crosstally as ct
 from benchmarks.data import MILLION, predictions, report_agrees
 from benchmarks.harness import header, race, wanted
 
-ROWS = 10 * MILLION
 WEEK = pl.col("ts").dt.truncate("1w").dt.date()
 # Our keywords, and the same in Polars and in SQL.
 QUERIES = {
@@ -35,10 +34,14 @@ JOIN = "SELECT y, p, count(*) AS n FROM truth FULL JOIN answers USING (id) GROUP
 
 def main():
     header()
+    cells(10 * MILLION, "10M")
+
+
+def cells(rows, size):
     random, con = np.random.default_rng(0), duckdb.connect()
-    seconds = 1_767_225_600 + random.integers(365 * 86400, size=ROWS)
-    frame = predictions(ROWS).with_columns(
-        age=random.integers(10, 90, ROWS), ts=seconds.astype("M8[s]").astype("M8[us]")
+    seconds = 1_767_225_600 + random.integers(365 * 86400, size=rows)
+    frame = predictions(rows).with_columns(
+        age=random.integers(10, 90, rows), ts=seconds.astype("M8[s]").astype("M8[us]")
     )
     with tempfile.TemporaryDirectory() as folder:
         frame.write_parquet(path := f"{folder}/rows.parquet")
@@ -47,11 +50,11 @@ def main():
         doors = {"a frame": (frame, frame.lazy, "frame"), "Parquet": (path, lambda: pl.scan_parquet(path), repr(path))}
         for name, query in QUERIES.items():
             for door, (source, lazy, table) in doors.items():
-                chosen(f"`{name}` on {door}", source, lazy, table, con, *query)
-            chosen(f"`{name}` in DuckDB", ct.table("stored", con), None, "stored", con, *query)
-    ids = pl.Series(random.permutation(ROWS))
+                chosen(f"`{name}` on {door}, {size}", source, lazy, table, con, *query)
+            chosen(f"`{name}` in DuckDB, {size}", ct.table("stored", con), None, "stored", con, *query)
+    ids = pl.Series(random.permutation(rows))
     for name, keys in {"row ids": ids, "hashed ids": ids.hash(), "text ids": "row-" + ids.cast(pl.String)}.items():
-        if wanted(name := f"`join` on {name}"):
+        if wanted(name := f"`join` on {name}, {size}"):
             joined(name, frame.with_columns(id=keys))
 
 

@@ -16,7 +16,7 @@ import polars as pl
 
 import crosstally as ct
 from benchmarks import servers
-from benchmarks.data import BARE, MILLION, by_hand, hits, named, predictions, report_agrees, scored
+from benchmarks.data import MILLION, by_hand, hits, named, predictions, report_agrees, scored, two_models
 from benchmarks.harness import SIZES, close, header, race, settings, wanted
 
 COMMAND = str(Path(sys.executable).with_name("crosstally"))
@@ -44,8 +44,9 @@ SUBCOMMANDS = {
         "y p",
         lambda table: hits(table.rename(dict(zip(table.columns, "ypn", strict=True)))) / table["count"].sum(),
     ),
-    "compare": ("y p y", lambda table: table["a"][0]),
+    "compare": ("y p q", lambda table: table["a"][0]),
     "tally": ("y p", None),
+    "slices": ("y p --over b", None),
     "scores": ("b s", lambda table: table["roc_auc"][0]),
 }
 
@@ -66,11 +67,15 @@ def main():
         for source in OPENING:
             subcommands = SUBCOMMANDS if settings.full or source == "Parquet" else ["report"]
             if cells := {s: name for s in subcommands if wanted(name := f"`crosstally {s}`, {source}, {size}")}:
-                frame = named(predictions(rows)).with_columns(b=scored(rows)["y"], s=scored(rows)["s"].round(4))
+                frame = two_models(named(predictions(rows))).with_columns(
+                    b=scored(rows)["y"], s=scored(rows)["s"].round(4)
+                )
                 with tempfile.TemporaryDirectory() as folder:
                     path, arguments = stored(frame, source, Path(folder))
                     for subcommand, name in cells.items():
                         cell(name, subcommand, arguments, rivals(subcommand, source, path, rows), Path(folder), rows)
+    if wanted(name := "`crosstally explain`, two tallies"):
+        explain(name)
     integers = predictions(10 * MILLION)
     wide = named(integers).with_row_index("id").with_columns(s=scored(10 * MILLION)["s"].round(4))
     for work, frame in (("two integer columns", integers), ("text, with an id and a score", wide)):
@@ -113,12 +118,15 @@ def rivals(subcommand, source, path, rows):
         auc = "print(d.select(polars_ds.query_roc_auc('b', 's')).collect().item())"
         found = {"polars-ds": f"import polars, polars_ds; {loading}; {auc}"}
     else:
+        keys = ["y", "p", *{"compare": "q", "slices": "b"}.get(subcommand, "")]
+        listed = ", ".join(keys)
+        bare = f"SELECT {listed}, count(*) FROM rows GROUP BY {listed}"
         cells = {
-            "DuckDB": in_duckdb and f"import duckdb; c = {in_duckdb}.aggregate('y, p, count(*)').fetchall()",
-            "Polars": in_polars and f"import polars; c = {in_polars}.group_by('y', 'p').len().collect().rows()",
-            "psycopg": not in_duckdb and f"import psycopg; c = psycopg.connect(path).execute({BARE!r}).fetchall()",
+            "DuckDB": in_duckdb and f"import duckdb; c = {in_duckdb}.aggregate('{listed}, count(*)').fetchall()",
+            "Polars": in_polars and f"import polars; c = {in_polars}.group_by({keys}).len().collect().rows()",
+            "psycopg": not in_duckdb and f"import psycopg; c = psycopg.connect(path).execute({bare!r}).fetchall()",
         }
-        accuracy = "print(sum(n for y, p, n in c if y == p) / sum(n for _, _, n in c))"
+        accuracy = "print(sum(n for y, p, *_, n in c if y == p) / sum(n for *_, n in c))"
         found = {name: f"{code}; {accuracy}" for name, code in cells.items() if code}
     return {name: script(code, path) for name, code in found.items()}
 
@@ -126,14 +134,36 @@ def rivals(subcommand, source, path, rows):
 def cell(name, subcommand, source, rivals, folder, rows):
     columns, figure = SUBCOMMANDS[subcommand]
     saved = folder / "counts.tally"
-    output = ["--format", "csv"] if figure else ["-o", saved]
+    output = ["--format", "csv"] if subcommand != "tally" else ["-o", saved]
 
     def agree(ours, theirs):
+        if subcommand == "slices":  # `b` has nothing to do with the mistakes
+            return close(pl.read_csv(io.StringIO(ours)).height, 0)
         found = figure(pl.read_csv(io.StringIO(ours))) if figure else ct.accuracy_score(ct.Tally.load(saved))
-        close(found, float(theirs.split()[-1]), 1e-6)
+        return close(found, float(theirs.split()[-1]), 1e-6)
 
     ours = process(COMMAND, subcommand, source[0], *columns.split(), *source[1:], *output)
     race(name, ours, rivals, 2 if rows == 100 else 0.9, agree)
+
+
+def explain(name):
+    """It reads no rows, so it has one size. The script gives the change in accuracy alone."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{seed}.parquet") for seed in range(2)]
+        for seed, path in enumerate(paths):
+            ct.tally(predictions(100_000, groups=20, seed=seed), "y", "p", by="g").save(path)
+        code = (
+            "import polars as pl; n = pl.col('rows'); right = n.filter(pl.col('actual') == pl.col('predicted')).sum()\n"
+            "a, b = (pl.read_parquet(f'{path}/{seed}.parquet').select(right / n.sum()).item() for seed in (0, 1))\n"
+            "print(b - a)"
+        )
+        race(
+            name,
+            process(COMMAND, "explain", *paths, "--format", "csv"),
+            {"Polars": script(code, folder)},
+            0.9,
+            lambda ours, theirs: close(pl.read_csv(io.StringIO(ours))["contribution"].sum(), float(theirs), 1e-6),
+        )
 
 
 def csv_in_process(name, frame):

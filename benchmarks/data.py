@@ -11,8 +11,8 @@ MILLION = 1_000_000
 BARE = "SELECT y, p, count(*) AS n FROM rows GROUP BY y, p"
 
 
-def predictions(rows, classes=10, shares="even", groups=0, seed=0):
-    """`y`, and a `p` that copies it in four rows of five and is otherwise drawn afresh."""
+def predictions(rows, classes=10, shares="even", groups=0, seed=0, right=0.8):
+    """`y`, and a `p` that copies it in the share `right` of the rows and is otherwise drawn afresh."""
     random = np.random.default_rng(seed)
     weights = {
         "even": np.ones(classes),
@@ -20,7 +20,7 @@ def predictions(rows, classes=10, shares="even", groups=0, seed=0):
         "dominant": np.append(99 * (classes - 1), np.ones(classes - 1)),
     }[shares]
     y, other = random.choice(classes, (2, rows), p=weights / weights.sum())
-    columns = {"y": y, "p": np.where(random.random(rows) < 0.8, y, other)}
+    columns = {"y": y, "p": np.where(random.random(rows) < right, y, other)}
     return pl.DataFrame(columns | ({"g": random.integers(groups, size=rows)} if groups else {}))
 
 
@@ -28,6 +28,12 @@ def named(frame, dtype=pl.String, prefix="class_"):
     names = pl.Series([f"{prefix}{code}" for code in range(frame.select(pl.max_horizontal("y", "p").max()).item() + 1)])
     names = names.cast(pl.Enum(names) if dtype is pl.Enum else dtype)
     return frame.with_columns(y=names[frame["y"]], p=names[frame["p"]])
+
+
+def two_models(frame):
+    """With a second model `q`, which is right in nine rows of ten and otherwise copies a neighbour's truth."""
+    is_right = np.random.default_rng(1).random(frame.height) < 0.9
+    return frame.with_columns(q=pl.when(pl.Series(is_right)).then("y").otherwise(pl.col("y").reverse()))
 
 
 def scored(rows, groups=0):

@@ -16,13 +16,14 @@ import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow.dataset
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 import crosstally as ct
-from benchmarks import servers
-from benchmarks.data import by_hand, frame_by_hand, hits, named, predictions, report_agrees, scored
-from benchmarks.harness import SIZES, close, header, race, settings, wanted
+from benchmarks import choosing, servers, shapes, slices
+from benchmarks.data import by_hand, frame_by_hand, hits, named, predictions, report_agrees, scored, two_models
+from benchmarks.harness import SIZES, close, header, race, ratios, row, settings, wanted
 from benchmarks.scores import EXPRESSIONS, peers
 
 
@@ -84,12 +85,47 @@ def files(kind, parts=1, unused=0, **options):
     return door
 
 
-def in_duckdb(frame, folder):
+def saved(name, write, lazy, relation=None, source=str, **options):
+    """A file or table with readers of its own. Each function is given its path."""
+
+    def door(frame, folder):
+        write(frame, path := str(folder / name))
+        return Door(
+            (source(path), *frame.columns), lambda: lazy(path), relation and (lambda: relation(path)), **options
+        )
+
+    return door
+
+
+def write_zstd(frame, path):
+    with pyarrow.output_stream(path) as stream:
+        stream.write(frame.write_csv().encode())
+
+
+def write_iceberg(frame, path):
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    (catalog := SqlCatalog("c", uri="sqlite://", warehouse=path)).create_namespace("n")
+    catalog.create_table("n.t", (table := frame.to_arrow()).schema, location=path).append(table)
+
+
+def scan_iceberg(path):
+    return pl.scan_iceberg(str(max(Path(path).glob("metadata/*.metadata.json"))))
+
+
+def in_duckdb(frame, folder, source=lambda con: ct.table("rows", con)):
     (con := duckdb.connect()).from_arrow(frame.to_arrow()).create("rows")
-    counts = lambda: con.sql("SELECT y, p, count(*) AS n FROM rows GROUP BY ALL").to_arrow_table()  # noqa: E731
-    return Door(
-        (ct.table("rows", con), *frame.columns), lambda: con.table("rows").pl().lazy(), counts=counts, coded=False
-    )
+
+    def counts(keys):
+        return con.sql(f"SELECT {', '.join(keys)}, count(*) AS n FROM rows GROUP BY ALL").to_arrow_table()
+
+    return Door((source(con), *frame.columns), lambda: con.table("rows").pl().lazy(), counts=counts, coded=False)
+
+
+def in_ibis(con):
+    import ibis
+
+    return ibis.duckdb.from_connection(con).table("rows")
 
 
 def in_postgres(frame, folder):
@@ -98,7 +134,9 @@ def in_postgres(frame, folder):
     def select(sql, names):
         return pl.DataFrame(con.execute(sql).fetchall(), names, orient="row")
 
-    counts = lambda: select("SELECT y, p, count(*) FROM rows GROUP BY y, p", ["y", "p", "n"])  # noqa: E731
+    def counts(keys):
+        return select(f"SELECT {', '.join(keys)}, count(*) FROM rows GROUP BY {', '.join(keys)}", [*keys, "n"])
+
     return Door(
         (ct.table("rows", con), *frame.columns),
         lambda: select("TABLE rows", frame.columns).lazy(),
@@ -110,7 +148,7 @@ def in_postgres(frame, folder):
 def in_spark(frame, folder):
     frame.write_parquet(folder / "rows.parquet")
     rows = servers.spark().read.parquet(str(folder))
-    counts = lambda: rows.groupBy("y", "p").count().toDF("y", "p", "n").toArrow()  # noqa: E731
+    counts = lambda keys: rows.groupBy(*keys).count().toDF(*keys, "n").toArrow()  # noqa: E731
     return Door((rows, *frame.columns), lambda: pl.LazyFrame(rows.toArrow()), counts=counts, coded=False)
 
 
@@ -132,11 +170,29 @@ DOORS = {
     "Parquet with 300 unused columns": files("parquet", unused=300),
     "CSV text": files("csv", coded=False),
     "NDJSON text": files("ndjson", coded=False),
+    "JSON array text": saved(
+        "rows.json", pl.DataFrame.write_json, lambda path: pl.read_json(path).lazy(), duckdb.read_json, coded=False
+    ),
+    "Zstandard CSV text": saved("rows.csv.zst", write_zstd, pl.scan_csv, duckdb.read_csv, coded=False),
+    "Excel text": saved(
+        "rows.xlsx",
+        pl.DataFrame.write_excel,
+        lambda path: pl.from_pandas(pd.read_excel(path, engine="calamine")).lazy(),
+        coded=False,
+    ),
+    "Delta": saved("rows", pl.DataFrame.write_delta, pl.scan_delta, coded=False),
+    "Iceberg": saved("rows", write_iceberg, scan_iceberg, coded=False),
+    "Arrow dataset": saved(
+        "rows", pl.DataFrame.write_parquet, pl.scan_parquet, duckdb.read_parquet, pyarrow.dataset.dataset, coded=False
+    ),
     "DuckDB": in_duckdb,
+    "Ibis on DuckDB": functools.partial(in_duckdb, source=in_ibis),
     **({"PostgreSQL": in_postgres, "Spark": in_spark} if servers.URL else {}),
 }
 SHAPES = {
     "sorted rows": lambda n: predictions(n).sort("y", "p"),
+    "50% right": lambda n: predictions(n, right=0.5),
+    "99% right": lambda n: predictions(n, right=0.99),
     "one dominant class": lambda n: predictions(n, shares="dominant"),
     "sparse 64-bit ids": lambda n: predictions(n, 100).select(pl.all().hash() // 2).cast(pl.Int64),
     "long strings": lambda n: named(predictions(n), prefix="a label far too long to be stored inline, number "),
@@ -156,6 +212,8 @@ LABEL_FUNCTIONS = {
     **dict.fromkeys(["classification_error", "confusion_matrix", "confusion_counts", "top_confusions"]),
     **dict.fromkeys(["specificity_score", "npv_score", "false_positive_rate", "false_negative_rate"], MACRO),
     **dict.fromkeys(["precision_recall_fscore_support", "format_report", "tally", "compare"]),
+    **dict.fromkeys(["hamming_loss", "multilabel_confusion_matrix"]),
+    "check": {"require": "macro.f1>=0.5"},
 }
 SCORE_FUNCTIONS = {
     **{
@@ -165,34 +223,73 @@ SCORE_FUNCTIONS = {
     "threshold_table": sk.confusion_matrix_at_thresholds,
     "best_threshold": sk.precision_recall_curve,
     "calibration_table": functools.partial(calibration_curve, n_bins=10),
+    "calibration_error": functools.partial(calibration_curve, n_bins=10),
+    "gains_table": sk.precision_recall_curve,
+    "score_report": lambda y, s: [getattr(sk, name)(y, s) for name in EXPRESSIONS],
+    "score_tally": sk.roc_auc_score,
 }
+SCORE_OPTIONS = {"top_k_accuracy_score": {"k": 1}, "gains_table": {"top": [1.0]}}
 
 
 def main():
     header()
     warnings.simplefilter("ignore")
-    ratios = []
+    found = {}
     for size, rows in SIZES.items():
+        ratios.clear()
         for source, door in DOORS.items():
+            if "Excel" in source and rows > 2**20:  # a sheet holds no more
+                continue
             everything = settings.full or source == "NumPy"
             make = (lambda n: named(predictions(n))) if "text" in source else predictions
             functions = ["classification_report", *(LABEL_FUNCTIONS if everything else ())]
-            ratios += through(door, f"{source}, {size}", functions, functools.partial(make, rows), on_labels)
+            labelled, title = functools.partial(make, rows), f"{source}, {size}"
+            through(door, title, [function for function in functions if function != "compare"], labelled, on_labels)
+            through(door, title, {"compare"} & set(functions), lambda make=labelled: two_models(make()), on_labels)
             # The truth beside a score is an integer, so one kind of pandas column stands for all.
             if everything and (source == "pandas nullable" or "pandas" not in source):
-                make = functools.partial(lambda n: scored(n).drop("g"), rows)
-                ratios += through(door, f"{source}, {size}", SCORE_FUNCTIONS, make, on_scores)
-        ratios += [shape(name, make(rows)) for kind, make in SHAPES.items() if wanted(name := f"{kind}, {size}")]
-    print(f"\n{sum(ratio >= 0.9 for ratio in ratios)} of {len(ratios)} cells are at 0.9x or better.")
+                through(door, title, SCORE_FUNCTIONS, lambda n=rows: scored(n).drop("g"), on_scores)
+        for kind, make in SHAPES.items():
+            if wanted(name := f"{kind}, {size}"):
+                shape(name, make(rows))
+        of_groups(rows, size)
+        for suite in (choosing, shapes, slices):
+            suite.cells(rows, size)
+        found[size] = np.array(ratios)
+    print()
+    header("Rows", "Cells", "Median ratio", "2x or better", "0.9x or better")
+    for size, cells in found.items():
+        if len(cells):
+            row(size, len(cells), f"{np.median(cells):.2f}x", (cells >= 2).sum(), (cells >= 0.9).sum())
 
 
 def through(door, title, functions, make, run):
-    cells = {function: name for function in functions if wanted(name := f"`{function}`, {title}")}
-    if not cells:
-        return []
-    with tempfile.TemporaryDirectory() as folder:
-        opened = door(frame := make(), Path(folder))
-        return [run(name, function, opened, frame) for function, name in cells.items()]
+    if cells := {function: name for function in functions if wanted(name := f"`{function}`, {title}")}:
+        with tempfile.TemporaryDirectory() as folder:
+            opened = door(frame := make(), Path(folder))
+            for function, name in cells.items():
+                run(name, function, opened, frame)
+
+
+def of_groups(rows, size):
+    """Functions that need a key or two classes, on a Polars frame."""
+    frame = predictions(rows, 2, groups=5)
+    rivals, halves = frame_by_hand(frame, keys=frame.columns), (frame.head(rows // 2), frame.tail(rows // 2))
+    calls = {
+        "disparity": lambda *rows, **how: ct.disparity(*rows, by="g", **how)["difference"],
+        "class_likelihood_ratios": ct.class_likelihood_ratios,
+    }
+    for function, call in calls.items():
+        agree = lambda ours, cells, call=call: close(ours, call(pl.DataFrame(cells), "y", "p", counts="n"))  # noqa: E731
+        race(f"`{function}`, Polars, {size}", functools.partial(call, frame, "y", "p"), rivals, 2, agree)
+    change = np.diff([(half["y"] == half["p"]).mean() for half in halves])
+    race(
+        f"`explain_change`, Polars, {size}",
+        lambda: ct.explain_change(*(ct.tally(half, "y", "p", by="g") for half in halves), output="polars"),
+        frame_by_hand(frame.with_columns(late=pl.int_range(rows) >= rows // 2), keys=[*frame.columns, "late"]),
+        2,
+        lambda ours, _: close(1 + ours["contribution"].sum(), 1 + change),
+    )
 
 
 def result(function, *arguments, **options):
@@ -208,9 +305,7 @@ def loaded(door, frame):
 
 def on_labels(name, function, door, frame):
     options = LABEL_FUNCTIONS.get(function) or {}
-    # The second model of a comparison is the truth itself.
-    arguments = door.arguments + door.arguments[-2:-1] * (function == "compare")
-    ours = functools.partial(result, function, *arguments, **options)
+    ours = functools.partial(result, function, *door.arguments, **options)
 
     def agree(found, cells):
         """Our function, given the rival's counts, must give what it gave from the rows."""
@@ -224,10 +319,13 @@ def on_labels(name, function, door, frame):
         return same(found, counted if function == "tally" else getattr(ct, function)(counted, **options))
 
     if frame.height > 100:
-        rivals = {"its own GROUP BY": door.counts} if door.counts else by_hand(door.lazy, door.relation)
+        rivals = by_hand(door.lazy, door.relation, frame.columns)
+        rivals = {"its own GROUP BY": lambda: door.counts(frame.columns)} if door.counts else rivals
         return race(name, ours, rivals, 2 if door.coded else 0.9, agree)
     theirs = "classification_report" if function == "format_report" else function
     rival = functools.partial(getattr(sk, theirs), **options) if hasattr(sk, theirs) else sk.confusion_matrix
+    if function == "compare":
+        rival = lambda y, *models: [sk.confusion_matrix(y, p) for p in models]  # noqa: E731
     cells = frame.group_by("y", "p").len("n")
     return race(
         name, ours, {"scikit-learn": lambda: rival(*loaded(door, frame))}, 2, lambda found, _: agree(found, cells)
@@ -235,8 +333,10 @@ def on_labels(name, function, door, frame):
 
 
 def on_scores(name, function, door, frame):
-    options = {"k": 1} if function == "top_k_accuracy_score" else {}
-    rivals = {"scikit-learn": lambda: SCORE_FUNCTIONS[function](*loaded(door, frame), **options)}
+    options = SCORE_OPTIONS.get(function, {})
+    rivals = {
+        "scikit-learn": lambda: SCORE_FUNCTIONS[function](*loaded(door, frame), **options if "k" in options else {})
+    }
     if frame.height > 100 and function in EXPRESSIONS:
         rivals = peers(function, door.lazy)
 
@@ -247,10 +347,21 @@ def on_scores(name, function, door, frame):
             found, theirs = found["f1"].item(), np.nanmax(2 / (1 / theirs[0] + 1 / theirs[1]))
         elif function == "calibration_table":
             found, theirs = found["observed_rate"], theirs[0]
-        close(found[0] if isinstance(found, tuple) else found, theirs[0] if isinstance(theirs, tuple) else theirs, 1e-5)
+        elif function == "calibration_error":
+            rows = np.histogram(frame["s"], 10, (0, 1))[0]
+            theirs = np.average(abs(theirs[0] - theirs[1]), weights=rows[rows > 0])
+        elif function == "gains_table":
+            found, theirs = found["precision"].item(), theirs[0][0]
+        elif function == "score_report":
+            found = [found[name].item() for name in ("roc_auc", "average_precision", "log_loss", "brier")]
+        elif function == "score_tally":
+            return close(ct.roc_auc_score(found), theirs, 1e-3)
+        return close(
+            found[0] if isinstance(found, tuple) else found, theirs[0] if isinstance(theirs, tuple) else theirs, 1e-5
+        )
 
     ours = functools.partial(result, function, *door.arguments, **options)
-    return race(name, ours, rivals, 0.9 if frame.height > 100 else 2, agree)
+    race(name, ours, rivals, 0.9 if frame.height > 100 else 2, agree)
 
 
 def shape(name, frame):
@@ -271,7 +382,7 @@ def shape(name, frame):
 def same(ours, expected):
     if isinstance(ours, pl.DataFrame | pd.DataFrame):
         assert ours.to_numpy().tolist() == expected.to_numpy().tolist()
-    elif isinstance(ours, str | ct.Tally):
-        assert ours == expected
+    elif isinstance(ours, str | ct.Tally | ct.Verdict):
+        assert ours == expected if isinstance(ours, ct.Tally) else str(ours) == str(expected)
     else:
         close(ours, expected)

@@ -9,7 +9,9 @@ import numpy as np
 SIZES = {"100": 100, "100k": 100_000, "10M": 10_000_000}
 settings = types.SimpleNamespace(full=False, match="")
 
-_SECONDS_A_TURN = 0.06
+ratios = []  # of every race so far
+
+_SECONDS_A_RACE = 0.5
 
 
 def wanted(name):
@@ -28,24 +30,22 @@ def row(*cells):
 def race(name, ours, rivals, target, agree):
     """`agree(our result, a rival's)` raises if they differ. The ratio is the fastest rival's time over ours."""
     if not wanted(name):
-        return None
+        return
     calls = {None: ours, **rivals}
     first = {key: _timed(call) for key, call in calls.items()}
     for key in rivals:
         agree(first[None][1], first[key][1])
     times = {key: [seconds] for key, (seconds, _) in first.items()}
-    # Rounds alternate, so that a noisy moment costs every contestant alike.
-    for turn in range(1 if settings.full else 4):
-        contender = min(min(times[key]) for key in rivals)
+    # Everyone is called equally often, in turn, so that a noisy moment costs all alike. Only a rival that is three
+    # times behind another after two calls drops out.
+    for turn in range(60):
         for key, call in calls.items():
-            best = min(times[key])
-            is_hopeless = key is not None and (turn or settings.full) and best > 3 * contender
-            # A first call can be slow for reasons of its own, such as a JVM warming up.
-            if best < (0.9 if turn or (settings.full and key) else 4) and not is_hopeless:
-                times[key] += [
-                    _timed(call)[0] for _ in range(max(1 + (best < 0.9), min(30, int(_SECONDS_A_TURN / best))))
-                ]
-    rival = min(rivals, key=lambda key: min(times[key]))
+            times[key].append(_timed(call)[0])
+        rival = min(rivals, key=lambda key: min(times[key]))
+        calls = {key: call for key, call in calls.items() if key is None or min(times[key]) < 3 * min(times[rival])}
+        a_turn = sum(min(times[key]) for key in calls)
+        if (turn + 1) * a_turn > _SECONDS_A_RACE and (turn >= 3 or a_turn > _SECONDS_A_RACE):
+            break
     ratio = min(times[rival]) / min(times[None])
     verdict = "" if target is None else f"{target:.3g}x" + ("" if ratio >= target else " **missed**")
     row(
@@ -56,7 +56,7 @@ def race(name, ours, rivals, target, agree):
         f"{ratio:,.{2 if ratio < 10 else 0}f}x",
         verdict,
     )
-    return ratio
+    ratios.append(ratio)
 
 
 def duration(seconds):

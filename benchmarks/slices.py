@@ -111,6 +111,12 @@ def main():
                 memory.measure(name, call, planted_rows(piece) * pieces, "flat", path=path)
 
 
+def cells(rows, size):
+    """A hundred rows hold no slice to find."""
+    if rows > 100 and wanted(name := f"`find_slices`, {size}"):
+        by_hand(name, table(rows))
+
+
 def by_hand(name, frame):
     with duckdb.connect() as con:
         con.from_arrow(frame.to_arrow()).create("t")
