@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy import sparse
 from sklearn import metrics as sk
 
 import crosstally as ct
@@ -95,3 +96,14 @@ def test_a_training_loop_keeps_a_tally_of_one_size():
 def test_unequal_shapes_are_refused(truth, guess, message):
     with pytest.raises(ct.CrosstallyError, match=message):
         ct.accuracy_score(truth, guess, flatten=True)
+
+
+def test_elements_that_have_no_place_are_refused():
+    frame = pl.DataFrame({"a": [1, 0], "b": [0, 0]})
+    for pair in ((frame, frame["b", "a"]), [sparse.csr_array(frame.to_numpy())] * 2):
+        with pytest.raises(ct.CrosstallyError, match="by their place"):
+            ct.accuracy_score(y_true=pair[0], y_pred=pair[1], flatten=True)
+
+
+def test_an_empty_token_keeps_its_place():
+    assert ct.accuracy_score(["a||b", ""], ["a|b|", ""], split="|", flatten=True, missing="wrong") == 0.5

@@ -265,3 +265,42 @@ def test_the_new_functions_on_single_labels_equal_scikit_learn(seed):
         ("class_likelihood_ratios", truth % 2, guess % 2),
     ]:
         np.testing.assert_allclose(*(getattr(m, name)(a, b, sample_weight=weights) for m in (ct, sk)), err_msg=name)
+
+
+def test_lists_of_zeros_and_ones_are_never_misread():
+    matrix = np.array(TRUTH)
+    assert ct.accuracy_score(matrix, pd.Series(list(matrix))) == 1
+    assert ct.accuracy_score(pl.Series(matrix[:, :2]), pl.Series(matrix[:, :2].tolist())) == 1
+    assert ct.recall_score([{0, 1}, {0, 1}], [{0, 1}, {0, 1}]).tolist() == [1, 1]
+    with pytest.raises(ct.CrosstallyError, match="type Array"):
+        ct.accuracy_score(pl.Series([[0, 1], [1, 0]]), pl.Series([[1, 0], [1, 0]]))
+    with pytest.raises(ct.CrosstallyError, match="as sets"):
+        ct.tally([[0, 1]], [[1, 0]]) + ct.tally([[0, 2]], [[2, 0]])
+
+
+def test_a_row_with_no_partner_is_missing_and_not_empty(tmp_path):
+    (truth := tmp_path / "a.csv").write_text("id,y\n1,a|b\n2,a\n3,\n")
+    (guess := tmp_path / "b.csv").write_text("id,p\n1,b|a\n9,b\n3,\n")
+    both = ct.join(truth, guess, on="id")
+    assert ct.tally(both, "y", "p", split="|").rows == 4
+    assert ct.accuracy_score(both, "y", "p", split="|", missing="drop") == 1
+    with pytest.raises(ct.CrosstallyError, match="1 row"):
+        ct.accuracy_score(both, "y", "p", split="|")
+
+
+def test_a_listed_word_for_missing_is_a_label_in_split_text(tmp_path):
+    (path := tmp_path / "a.csv").write_text("y,p,g,id\n" + "NA,NA,ab,1\n,,,1\n" * 1000)
+    table = ct.recall_score(path, "y", "p", "micro", split="|", labels=["NA"], by="g", output="polars")
+    assert table.rows() == [("ab", 1), (None, 0)]
+
+
+def test_a_part_with_nothing_but_nulls(tmp_path):
+    (tmp_path / "1.ndjson").write_text('{"y": ["a"], "p": ["a"]}\n')
+    (tmp_path / "2.ndjson").write_text('{"y": null, "p": null}\n')
+    assert ct.accuracy_score(tmp_path, "y", "p", missing="drop") == 1
+    assert ct.tally(tmp_path, "y", "p").rows == 2
+
+
+def test_no_prediction_is_a_miss_even_where_there_are_no_labels():
+    rows = pl.DataFrame({"y": [["a"], []], "p": [["a"], None]})
+    assert ct.f1_score(rows, "y", "p", "samples", missing="wrong", zero_division=1) == 0.5

@@ -56,6 +56,7 @@ class LabelSets(Matrix):
         occurring, _ = factorize(sides, self.groups * radix)
         labels = np.bincount(occurring[occurring % radix < radix - 1] // radix, minlength=self.groups)
         tp, fp, fn = (values.astype(np.float64) for values in (cells.tp, cells.fp, cells.fn))
+        fn = np.maximum(fn, ~cells.answered)  # a row with no prediction is never right
         tn = (len(self.classes) if self.declared else labels[cells.group]) - tp - fp - fn
         return dict(zip(OUTCOMES, (tp, fp, fn, tn), strict=True)) | {"rows": cells.count.astype(np.float64)}
 

@@ -107,6 +107,13 @@ def _nested(batch: Batch, request: Request) -> list[Column]:
             "pixel, pass flatten=True (--flatten)."
         )
     scores = [False, request.options.threshold is not None]
+    if any(_declared(column) is not None for column in columns):  # beside a matrix, lists may be its like
+        columns = [replace(column, literal=True) for column in columns]
+    elif not columns[0].literal and _is_one_hot_pairs(columns[0].values):
+        raise CrosstallyError(
+            f"Each row of {request.names['actual']!r} is [0, 1] or [1, 0]. If that is 0 or 1 for each of two classes, "
+            "make both columns of type Array. If each row has both labels, sort the lists."
+        )
     matrices = [_as_matrix(column, is_scores=is_scores) for column, is_scores in zip(columns, scores, strict=True)]
     if scores[1] and (matrices[1] is None or not isinstance(matrices[1].values.dtype, pl.Array)):
         raise CrosstallyError(
@@ -116,6 +123,14 @@ def _nested(batch: Batch, request: Request) -> list[Column]:
     if matrices[0] and matrices[1]:
         return [matrices[0], matrices[1]]
     return [columns[0], matrices[1] if scores[1] and matrices[1] else columns[1]]
+
+
+def _is_one_hot_pairs(lists: pl.Series) -> bool:
+    if not dtypes.is_number((head := elements(lists.head(8))).dtype) or not _is_binary(head.drop_nulls().to_numpy()):
+        return False
+    return (distinct := lists.unique().drop_nulls()).len() == 2 and all(
+        row in ([0, 1], [1, 0]) for row in distinct.to_list()
+    )
 
 
 def _as_matrix(column: Column, *, is_scores: bool) -> Column | None:

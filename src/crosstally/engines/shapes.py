@@ -30,6 +30,7 @@ def shaped(batch: Batch, request: Request) -> Iterator[Batch]:
         return
     batch = {**batch, **{role: replace(batch[role], values=batch[role].plain(), dictionary=None) for role in nested}}
     if options.flatten:
+        _require_places([batch[role] for role in nested if batch[role].classes is not None])
         actual = batch["actual"].values
         elements = _lengths(actual).sum() if "actual" in nested else len(actual)
         for part in slices(batch, max(_ELEMENTS * len(actual) // max(int(elements), 1), 1)):
@@ -80,11 +81,23 @@ def _split(column: Column, role: str, request: Request) -> Column:
             "Leave it out."
         )
     text = text.cast(pl.String)
-    if column.text_format and not column.text_format.quoted:  # such a file has no other way to write "no labels"
-        text = text.fill_null("").set(text.str.strip_chars().is_in(spelling.MISSING_WORDS).fill_null(False), None)
+    if column.text_format and not column.text_format.quoted:
+        words = [word for word in spelling.MISSING_WORDS if word not in request.options.listed]
+        text = text.set(text.str.strip_chars().is_in(words).fill_null(False), None)
     items = pl.element().str.strip_chars()
-    lists = text.str.split(str(request.options.split)).list.eval(items.filter(items != ""))
+    # Flattened items pair by their place, so an empty one is missing and not left out.
+    kept = items.replace("", None).filter((items != "").any()) if request.options.flatten else items.filter(items != "")
+    lists = text.str.split(str(request.options.split)).list.eval(kept)
     return Column(lists, text_format=column.text_format)
+
+
+def _require_places(matrices: list[Column]) -> None:
+    headers = {tuple(() if column.classes is None else column.classes) for column in matrices}
+    if len(headers) > 1 or any(isinstance(column.values.dtype, pl.List) for column in matrices):
+        raise CrosstallyError(
+            "flatten pairs elements by their place, so it takes no sparse matrix, and no frames whose columns differ. "
+            "Leave it out to score sets of labels, or pass dense arrays."
+        )
 
 
 def _flattened(batch: Batch, request: Request) -> Batch:

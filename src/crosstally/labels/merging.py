@@ -14,7 +14,7 @@ from crosstally.errors import CrosstallyError, listing
 from crosstally.labels import joined_order, spelling, variants
 from crosstally.labels.positive import common_positive, with_one_negative
 from crosstally.labels.scores import as_read
-from crosstally.model.cells import Cells, Count, merge, written
+from crosstally.model.cells import MULTILABEL, Cells, Count, merge, written
 from crosstally.model.column import TextFormat
 from crosstally.model.request import by_roles
 
@@ -38,6 +38,11 @@ def check_addable(parts: Sequence[Cells]) -> None:
             raise CrosstallyError(
                 f"One tally has the scores of {listing(first.classes) or 'one class'} and another those of "
                 f"{listing(other.classes) or 'one class'}. Count both with the same score columns."
+            )
+        if first.kind == MULTILABEL and first.rows and other.rows and (first.order is None) != (other.order is None):
+            raise CrosstallyError(
+                "One tally is of matrices and another of lists of labels. Nested lists of one length that hold only 0 "
+                "and 1 are read as a matrix, so pass lists of labels as sets, or as a table's column."
             )
         if sorted(other.by) != sorted(first.by):
             raise CrosstallyError(

@@ -194,11 +194,14 @@ def concat(frames: Sequence[pl.DataFrame], names: Mapping[str, str]) -> pl.DataF
 
 
 def _alike(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
-    """Counts of sets of labels, beside which a part with no rows could not show that it is one too."""
-    filled = [frame for frame in frames if frame.height] or [max(frames, key=lambda frame: frame.width)]
-    if any(set(frame.columns) != set(filled[0].columns) for frame in filled):
+    """Counts of sets of labels, beside which a part with no labels at all could not show that it is one too."""
+    widest = max(frames, key=lambda frame: frame.width)
+    unknown = {
+        name: pl.lit(None if name in PRESENT else 0, widest.schema.get(name)) for name in (*ROW_OUTCOMES, *PRESENT)
+    }
+    if any(f.width < widest.width and f["actual"].count() + f["predicted"].count() for f in frames):
         raise CrosstallyError("One part has single labels and another has lists of them. Make them lists in all.")
-    return [frame[filled[0].columns] for frame in filled]
+    return [(f.with_columns(**unknown) if f.width < widest.width else f)[widest.columns] for f in frames]
 
 
 def merge(frames: Sequence[pl.DataFrame], names: Mapping[str, str], sums: Sequence[str] = ()) -> pl.DataFrame:

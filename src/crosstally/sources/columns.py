@@ -41,7 +41,7 @@ def _from_any(values: Any, name: str) -> Column:
     if isinstance(values, np.ndarray) and values.dtype.kind != "V":
         return _from_numpy(values, name)
     if isinstance(values, list | tuple):
-        return replace(_from_objects(values, name), literal=True)
+        return replace(_from_objects(values, name), literal=not (values and isinstance(values[0], Set)))
     if is_instance(values, "pandas", "Series", "Index", "Categorical"):
         return _from_pandas(values, name)
     if is_instance(values, "pyarrow", "Array", "ChunkedArray"):

@@ -44,6 +44,10 @@ def _batch(block: bytes | memoryview, header: Header, file: OpenFile) -> Iterato
     batch = {role: _column(table[str(place)], spelling, role not in numbers) for role, place in header.places.items()}
     if header.lines:
         _refuse_second_header(batch, header, file)
+    if file.request.options.split:  # an empty field is the only way to write "no labels"
+        batch |= {
+            r: Column(c.plain().fill_null(""), text_format=spelling) for r, c in batch.items() if r not in numbers
+        }
     yield batch
 
 
