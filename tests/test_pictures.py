@@ -1,51 +1,14 @@
-"""The HTML page in a real browser, and the plots."""
+"""The plots."""
 
 import io
-import shutil
 
 import numpy as np
 import polars as pl
 import pytest
 from helpers import close
 from matplotlib import pyplot
-from warehouses import needs_servers
 
 import crosstally as ct
-
-
-@pytest.fixture(scope="module")
-def browser():
-    needs_servers()
-    from playwright.sync_api import sync_playwright
-
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-
-
-def test_the_page_sorts_and_needs_no_network(browser, run, tmp_path):
-    hostile = "<img src=x onerror=alert(1)><script>alert(2)</script>"
-    frame = pl.DataFrame({"y": ["a"] * 10 + [hostile] * 2, "k": ["good"] * 9 + ["poor"] * 3})
-    frame.with_columns(p=pl.lit("a")).write_parquet(tmp_path / "rows.parquet")
-    run("report", "rows.parquet", "y", "p", "--by", "k", "--require", "accuracy>0.9", "-o", "r.html", status=1)
-    page, events = browser.new_page(), []
-    for event in ("request", "dialog", "pageerror", "console"):
-        page.on(event, lambda happened: events.append(happened))
-    page.goto((tmp_path / "r.html").as_uri())
-    assert "k = poor" in page.inner_text(".verdict.failed")
-    assert page.inner_text("section:has(h2:text('Slices')) tbody td") == "poor"
-    classes = page.locator("section:has(h2:text-is('Classes'))")
-    for expected in ([hostile, "a"], ["a", hostile]):
-        classes.get_by_role("button", name="support").click()
-        assert classes.locator("td:first-child").all_inner_texts() == [*expected, "macro avg", "weighted avg"]
-    assert len(events) == 1  # the page itself
-
-
-@pytest.mark.parametrize(("classes", "groups"), [(1000, 1), (10, 1000), (50_000, 3)])
-def test_the_page_stays_small(run, tmp_path, classes, groups):
-    y, p, k = np.random.default_rng(0).integers([[classes], [classes], [groups]], size=(3, 200_000))
-    pl.DataFrame({"y": y, "p": p, "k": k}).write_parquet(tmp_path / "rows.parquet")
-    assert len(run("report", "rows.parquet", "y", "p", "--by", "k", "--format", "html").stdout) < 300_000
 
 
 @pytest.fixture

@@ -634,7 +634,7 @@ def fbeta_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., avera
     threshold: float | None = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
-def format_report(y_true: Any, y_pred: Any, *, digits: int = 2, by: Keys | None = None,
+def format_report(y_true: Any, y_pred: Any, *, digits: int | None = None, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = ('macro', 'weighted'),
     ci: float | None = None, baseline: Baseline | None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -646,13 +646,13 @@ def format_report(y_true: Any, y_pred: Any, *, digits: int = 2, by: Keys | None 
     zero_division: float = 0.0) -> str:
     """The report as aligned text, with accuracy, macro and weighted rows."""
 @overload
-def format_report(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, digits: int = 2,
+def format_report(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, digits: int | None = None,
     by: Keys | None = None, metrics: Iterable[str] | None = None,
     averages: Iterable[str] | None = ('macro', 'weighted'), ci: float | None = None,
     baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
     **options: Unpack[_Showing]) -> str: ...
 @overload
-def format_report(*columns: Any, y_true: Values = ..., y_pred: Values = ..., digits: int = 2,
+def format_report(*columns: Any, y_true: Values = ..., y_pred: Values = ..., digits: int | None = None,
     by: Keys | None = None, metrics: Iterable[str] | None = None,
     averages: Iterable[str] | None = ('macro', 'weighted'), ci: float | None = None,
     baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,

@@ -34,19 +34,33 @@ class Evaluation:
     baseline: Matrix | None = None
     gates: Sequence[Gate] = ()
     models: bool = False  # the first key tells several models apart
+    counts: Sequence[Cells] = ()  # behind the matrix, and then behind the baseline
 
     @classmethod
-    def of(cls, call: Call, baseline: Any = None, gates: Sequence[Gate] = ()) -> Evaluation:
-        """Scan the source. `baseline` is a tally, or saved ones."""
+    def of(cls, call: Call, baseline: Any = None, gates: Sequence[Gate] = (), *, intervals: bool = False) -> Evaluation:
+        """Scan the source. `baseline` is a tally, or saved ones. `intervals` may be wanted even without `ci`."""
         for gate in (gate for gate in gates if gate.spread and not call.request.by):
             raise CrosstallyError(f"The gate {gate.text!r} compares groups. Name them with by (--by).")
         earlier = None if baseline is None else loaded_tally(baseline)
         call = replace(call, may_be_empty=True) if gates else call
-        cells, before = call.cells_to_score(intervals=any(gate.target.end for gate in gates)), None
+        cells, before = call.cells_to_score(intervals=intervals or any(gate.target.end for gate in gates)), None
         if earlier is not None:
             cells, before = _comparable(cells, earlier, gates)
         matrix = call.matrix(cells, sets=not any(gate.spread for gate in gates))
-        return cls(matrix, None if before is None else _scored_as(matrix, before), gates, call.models)
+        if before is None:
+            return cls(matrix, None, gates, call.models, [cells])
+        return cls(matrix, _scored_as(matrix, before), gates, call.models, [cells, before])
+
+    def pooled(self) -> Evaluation:
+        return replace(self, matrix=self.matrix.pooled(), baseline=self.baseline and self.baseline.pooled())
+
+    def with_intervals(self) -> Evaluation:
+        options = replace(self.matrix.options, ci=self.level)
+        return replace(self, matrix=replace(self.matrix, options=options))
+
+    @property
+    def level(self) -> float:
+        return self.matrix.options.ci or 0.95
 
     def report(self, layout: Layout) -> pl.DataFrame:
         """With a baseline, each metric is followed by its `_delta`."""

@@ -7,21 +7,24 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from crosstally.api.call import Call
+from crosstally.api.diagnosis.slices import Search
 from crosstally.api.evaluation import Evaluation
+from crosstally.api.sections import changes, classes, groups
 from crosstally.derive import tables
 from crosstally.derive.matrix import Matrix
 from crosstally.derive.sets import LabelSets, matrix_of
 from crosstally.errors import CrosstallyError, listing
-from crosstally.inference import intervals
 from crosstally.model.cells import Cells
 from crosstally.model.options import Layout, Options
 from crosstally.model.request import MODEL
-from crosstally.render.document import PAGE_ROWS, Section
-from crosstally.render.grid import Grid, label
-from crosstally.render.matrix import SQUARE_CLASSES, Heat, MatrixDocument
+from crosstally.render.digits import AtLeast
+from crosstally.render.document import PAGE_ROWS, Document, Section
+from crosstally.render.figures import Card, titled
+from crosstally.render.grid import Grid
+from crosstally.render.matrix import MatrixDocument
 from crosstally.render.report import Report
 
-_HEADLINE = Layout.report(["accuracy", "f1"], ["macro", "weighted"])
 _PER_LABEL = Layout.report(["precision", "recall", "f1"], None)
 
 
@@ -34,28 +37,50 @@ def report(evaluation: Evaluation, layout: Layout) -> Report:
     return Report("Classification report", table, names, layout, totals, notes=notes, scoped=bool(layout.averages))
 
 
-def report_sections(evaluation: Evaluation, document: Report, digits: int) -> list[Section]:
-    matrix = evaluation.matrix
+def report_sections(evaluation: Evaluation, document: Report, weak: Document | None, digits: int) -> list[Section]:
+    """What a reader asks first comes first: how good, what moved, and where it is weak."""
+    matrix, layout, of_classes = evaluation.matrix, document.layout, document.of_classes()
     if not matrix.groups:
         return []
-    fits = bool(matrix.by) and document.table.height <= PAGE_ROWS
-    each_slice = [Section("table", "Classes in each slice", document.grid(digits))] if fits else []
+    each_slice = []
+    if matrix.by and document.table.height <= PAGE_ROWS:
+        note = "These changes are not tested against noise." if evaluation.baseline else ""
+        each_slice = [Section("table", "Classes in each slice", of_classes.grid(digits), note, "folded")]
+    trend, slices = groups.trend(evaluation, digits), groups.slices(evaluation, layout, digits)
     if matrix.by[:1] == (MODEL,):  # models score the same rows, so their sum means nothing
-        return [_slices(matrix, digits), *each_slice]
-    whole = matrix.pooled()
-    classes = report(Evaluation(whole, evaluation.baseline and evaluation.baseline.pooled()), document.layout)
+        return [*trend, *slices, *(replace(section, layout="") for section in each_slice)]
+    whole = evaluation.pooled()
+    tones = changes.tones(evaluation, layout)
     return [
-        _headline(whole, digits),
-        *([_slices(matrix, digits)] if matrix.by else []),
-        _classes(whole, classes, digits),
-        *([] if isinstance(whole, LabelSets) else [_heat(whole), _mistakes(whole, digits)]),
+        _headline(whole.with_intervals(), layout, tones, digits),
+        *changes.moved(evaluation, tones, digits),
+        *([groups.weak(weak, whole.matrix, digits)] if weak else []),
+        *trend,
+        *slices,
+        classes.table(whole.matrix, report(whole, of_classes.layout), tones, digits),
+        *(
+            []
+            if isinstance(matrix, LabelSets)
+            else [classes.heat(whole.matrix), classes.mistakes(whole.matrix, digits)]
+        ),
         *each_slice,
     ]
 
 
+def weak_slices(search: Search, call: Call) -> Document:
+    """Scan the source."""
+    (table, notes), metric = search.run(call), search.target.text
+    legend = (
+        f"value is the slice's {metric}, with its 95% interval, and rest that of the other rows."
+        if table.height
+        else f"No slice's {metric} is worse than the rest by more than chance."
+    )
+    return Document("Weak slices", table, 1, notes=[legend, *notes])
+
+
 def confusions(matrix: Matrix, share_of: str | None) -> MatrixDocument:
-    table, classes = tables.long_cells(matrix, share_of), matrix.names.filter(matrix.reported[:-1])
-    return MatrixDocument("Confusion matrix", table, len(matrix.by) + 2, classes, notes=_notes(matrix))
+    table, names = tables.long_cells(matrix, share_of), matrix.names.filter(matrix.reported[:-1])
+    return MatrixDocument("Confusion matrix", table, len(matrix.by) + 2, names, notes=_notes(matrix))
 
 
 def confusion_sections(matrix: Matrix, digits: int) -> list[Section]:
@@ -63,7 +88,7 @@ def confusion_sections(matrix: Matrix, digits: int) -> list[Section]:
         return []
     mistakes = tables.top_confusions(matrix, 15).head(PAGE_ROWS)
     listed = Section("table", "Largest confusions", Grid.of(mistakes, len(matrix.by) + 2, digits))
-    return [listed] if matrix.by[:1] == (MODEL,) else [_heat(matrix.pooled()), listed]
+    return [listed] if matrix.by[:1] == (MODEL,) else [classes.heat(matrix.pooled()), replace(listed, layout="half")]
 
 
 def notebook_display(title: str, cells: Cells) -> str:
@@ -76,10 +101,10 @@ def notebook_display(title: str, cells: Cells) -> str:
         return html.notebook(title, [], [str(error)])
     if not matrix.groups:
         return html.notebook(title, [], _notes(matrix))
-    each = (
-        _classes(matrix, report(Evaluation(matrix), _PER_LABEL), 3) if isinstance(matrix, LabelSets) else _heat(matrix)
-    )
-    return html.notebook(title, [_headline(matrix, 3), each], _notes(matrix))
+    evaluation, digits = Evaluation(matrix), AtLeast(3)
+    is_sets = isinstance(matrix, LabelSets)
+    each = classes.table(matrix, report(evaluation, _PER_LABEL), {}, digits) if is_sets else classes.heat(matrix)
+    return html.notebook(title, [_headline(evaluation, _PER_LABEL, {}, digits), each], _notes(matrix))
 
 
 def _notes(matrix: Matrix) -> list[str]:
@@ -94,49 +119,21 @@ def _notes(matrix: Matrix) -> list[str]:
     return found
 
 
-def _headline(matrix: Matrix, digits: int) -> Section:
-    summary = intervals.report(matrix, _HEADLINE).filter(pl.col("scope") != "class")
-    accuracy, f1, _ = Grid.of(summary.drop("scope", "label"), 0, digits).columns
+def _headline(whole: Evaluation, asked: Layout, tones: changes.Tones, digits: int) -> Section:
+    matrix, layout = whole.matrix, groups.summary(asked, ["macro", "weighted"])
+    grid = Grid.of(whole.report(layout).filter(pl.col("scope") != "class").drop("scope", "label"), 0, digits)
+    figures = dict(zip(grid.header, grid.columns, strict=True))
+    accuracy, *others = (
+        Card(titled(metric.name), figures[metric.name][0], tones.get(metric.name, ""))
+        for metric in layout.metrics
+        if metric.kind == "matrix"
+    )
+    averages = zip(layout.averages, figures["f1"], strict=True)
+    f1 = [Card(f"{titled(average)} F1", figure, tones.get(f"{average}.f1", "")) for average, figure in averages]
     total = matrix.totals().sum()
-    size = ("Weight", f"{total:,.{digits}f}") if matrix.weighted else ("Rows", f"{total:,}")
-    scores = [("Accuracy", accuracy[0]), ("Macro F1", f1[0]), ("Weighted F1", f1[1])]
-    return Section("cards", "", [*scores, size, ("Classes", f"{matrix.reported.sum():,}")])
-
-
-def _slices(matrix: Matrix, digits: int) -> Section:
-    keys = len(matrix.by)
-    # Keys go by position here, since one may be called f1.
-    numbered = replace(matrix, by=tuple(f"key{place}" for place in range(keys)))
-    slices = intervals.report(numbered, _HEADLINE).filter(scope="macro").drop("scope", "label")
-    grid = Grid.of(slices.sort("accuracy", maintain_order=True).head(PAGE_ROWS), keys, digits)
-    header = [*label(pl.Series(matrix.by)), "accuracy", "macro F1", "support"]
-    return Section("table", "Slices, worst first", replace(grid, header=header), _cut(slices.height, "slices"))
-
-
-def _classes(matrix: Matrix, document: Report, digits: int) -> Section:
-    averages, table = len(document.layout.averages), document.table
-    if (classes := table.height - averages) > PAGE_ROWS:
-        f1 = tables.values(matrix, Layout.report(["f1"], None))[0]
-        table = pl.concat([table[f1.arg_sort().head(PAGE_ROWS)], table[classes:]])
-    grid = replace(document, table=table).grid(digits)
-    return Section("table", "Classes", replace(grid, summaries=averages), _cut(classes, "classes"))
-
-
-def _mistakes(matrix: Matrix, digits: int) -> Section:
-    mistakes = Grid.of(tables.top_confusions(matrix, 15), 2, digits)
-    return Section("table", "Largest confusions", mistakes, "Share is of the actual class.")
-
-
-def _heat(matrix: Matrix) -> Section:
-    """The heat map of an ungrouped matrix: every class, or those of its largest confusions."""
-    shown = matrix.reported.nonzero()[0]
-    note = "Rows are actual classes, and columns predicted ones. Colour is the share of the row."
-    if len(shown) > SQUARE_CLASSES:
-        note += f" These are the {SQUARE_CLASSES} most confused of {len(shown):,} classes."
-        shown = tables.most_confused(matrix, SQUARE_CLASSES)
-    counts, shares = (tables.square(matrix, tables.entries(matrix, share_of), shown) for share_of in (False, "true"))
-    return Section("heat", "Confusion matrix", Heat.of(matrix.names[shown], counts, shares), note)
-
-
-def _cut(size: int, what: str) -> str:
-    return f"The worst {PAGE_ROWS:,} of {size:,} {what}. CSV and JSON have them all." if size > PAGE_ROWS else ""
+    size = Card("Weight", f"{total:,.{digits:d}f}") if matrix.weighted else Card("Rows", f"{total:,}")
+    notes = [f"Brackets hold {whole.level * 100:g}% intervals."] if matrix.options.ci else []
+    if whole.baseline:
+        notes.append("A change from the baseline is coloured only where it exceeds noise.")
+    cards = [accuracy, *f1, *others, size, Card("Classes", f"{matrix.reported.sum():,}")]
+    return Section("cards", "", cards, " ".join(notes))

@@ -51,7 +51,7 @@ MEANINGS = {
     "ci": "The level of the intervals, such as 0.95. A report gains `<metric>_low` and `<metric>_high`.",
     "baseline": "A tally of an earlier run, or a saved one's path. A report gains `<metric>_delta`.",
     "require": 'Gates: "accuracy>=0.9", "macro.f1_low>=0.8", "class[fraud].recall>0.7", "delta.each.recall>=-0.02".',
-    "digits": "How many decimals to show.",
+    "digits": "How many decimals to show. By default 2, or more where an interval or a change would round away.",
     "confusion_matrix.normalised": 'False for counts. "true" or "pred" divide by rows or columns, and True by the sum.',
     "as_frame": "Give a pandas DataFrame with the labels on its axes.",
     "n": "How many rows to give for each group.",

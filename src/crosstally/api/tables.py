@@ -32,6 +32,7 @@ from crosstally.model import ids, tallyfile
 from crosstally.model.figures import Gate, Target, names_scores
 from crosstally.model.options import Layout, check_choice, check_count, distinct_names
 from crosstally.model.request import check_key_names
+from crosstally.render.digits import AtLeast
 
 
 @call_forms
@@ -68,7 +69,7 @@ def format_report(
     y_true: Values = None,
     y_pred: Values = None,
     *,
-    digits: int = 2,
+    digits: int | None = None,
     by: Keys | None = None,
     metrics: Iterable[str] | None = None,
     averages: Iterable[str] | None = ("macro", "weighted"),
@@ -85,7 +86,7 @@ def format_report(
     layout = Layout.report(metrics, averages)
     call = Call.of(y_true, y_pred, by, {**options, "ci": ci})
     check_key_names(call.by, layout.columns(bounds=ci is not None, deltas=baseline is not None))
-    return pages.report(Evaluation.of(call, baseline), layout).text(digits)
+    return pages.report(Evaluation.of(call, baseline), layout).text(AtLeast(2) if digits is None else digits)
 
 
 @call_forms

@@ -59,6 +59,7 @@ command.command_class = _Subcommand
 @_columns
 @flags.together(flags.naming, flags.deciding, flags.showing, flags.layout, flags.interval, flags.output, flags.require)
 @click.option("--baseline", metavar="TALLY", help="Show the change from this tally, and allow delta. gates.")
+@click.option("--over", multiple=True, metavar="COLUMN", help="Add the weak slices of this column; repeatable.")
 @flags.counting
 @storing.flags
 def report(**arguments: Any) -> int:

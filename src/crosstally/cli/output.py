@@ -16,6 +16,7 @@ from crosstally.api import Verdict
 from crosstally.cli.flags import FORMATS
 from crosstally.errors import CrosstallyError
 from crosstally.render import data, text
+from crosstally.render.digits import AtLeast
 from crosstally.render.document import Document, Section
 from crosstally.render.grid import harmless
 from crosstally.sources.files.paths import Location, is_same_file
@@ -55,12 +56,17 @@ class Output:
         if chosen and not open_to_choice:
             raise CrosstallyError("Beside several -o, each file's extension names its format. Leave --format out.")
         formats = {path: chosen if chosen and path in open_to_choice else _format(path) for path in paths}
-        output = cls(formats, {path: _format(path) for path in of_verdicts}, digits)
+        output = cls(formats, {path: _format(path) for path in of_verdicts}, AtLeast(digits))
         if arguments["digits"] is None:
             return output
         if {*output.formats.values(), *output.verdicts.values()} <= set(_DATA_FORMATS):
             raise CrosstallyError("CSV and JSON are never rounded. Leave --digits out.")
         return replace(output, digits=arguments["digits"])
+
+    @property
+    def is_data(self) -> bool:
+        """Nothing is written for people to read."""
+        return set(self.formats.values()) <= set(_DATA_FORMATS)
 
     def show(
         self,
@@ -68,8 +74,12 @@ class Output:
         subtitle: str,
         sections: Callable[[int], list[Section]] | None = None,
         verdict: Verdict | None = None,
+        appendix: Document | None = None,
     ) -> int:
-        """Write the document, even if a gate failed, and return the exit status. `sections` are those of its page."""
+        """Write the document, even if a gate failed, and return the exit status.
+
+        `sections` are those of its page. In text and Markdown, `appendix` follows it.
+        """
         lines = [] if verdict is None else verdict.lines
 
         def rendered(document: Document, form: str, sections: Callable[[int], list[Section]] | None) -> str:
@@ -87,6 +97,11 @@ class Output:
 
         # Nothing is written until all has been made.
         contents = {path: rendered(document, form, sections) for path, form in self.formats.items()}
+        for path, form in self.formats.items():
+            if appendix and form == "text":
+                contents[path] += f"\n{appendix.title}\n\n{appendix.text(self.digits)}"
+            elif appendix and form == "markdown":
+                contents[path] += "\n" + text.markdown(appendix.grid(self.digits), [appendix.title], appendix.notes)
         if verdict is not None and self.verdicts:
             table = Document("Verdicts", verdict.table, verdict.table.width - 3)
             contents |= {path: rendered(table, form, None) for path, form in self.verdicts.items()}

@@ -22,6 +22,7 @@ class Section:
     title: str
     content: object
     note: str = ""
+    layout: str = ""  # "half" may stand beside another, and "folded" opens on a click
 
 
 @dataclass(frozen=True)
@@ -46,3 +47,7 @@ class Document:
     def section(self, digits: int) -> Section:
         note = f"The first {PAGE_ROWS:,} rows. CSV and JSON have them all." if self.table.height > PAGE_ROWS else ""
         return Section("table", "", replace(self, table=self.table.head(PAGE_ROWS)).grid(digits), note)
+
+
+def cut_note(size: int, what: str) -> str:
+    return f"The worst {PAGE_ROWS:,} of {size:,} {what}. CSV and JSON have them all." if size > PAGE_ROWS else ""

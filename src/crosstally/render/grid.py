@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from crosstally.errors import CrosstallyError
+from crosstally.render.digits import AtLeast, decimals
+from crosstally.render.figures import Bars
 from crosstally.util import dtypes
 
 MISSING = "(missing)"
@@ -22,21 +23,28 @@ class Grid:
     columns: list[pl.Series]
     names: int  # how many leading columns hold names, not figures
     summaries: int = 0  # how many last rows stay last when a page sorts the others
+    # On a page: by a column's place, whether each row's change is "better" or "worse" beyond noise.
+    tones: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    bars: Bars | None = None
 
     @classmethod
     def of(cls, table: pl.DataFrame, names: int, digits: int) -> Grid:
         """A figure's `_low`, `_high` and `_delta` columns are shown in its own."""
         leading, figures = table.get_columns()[:names], {c.name: c for c in table.get_columns()[names:]}
-        shown = {}
-        for name, column in figures.items():
+        shown, places = {}, decimals(figures, digits)
+
+        def written(name: str, sign: str = "") -> pl.Series:
+            return number(figures[name], places[name], sign + "z" * isinstance(digits, AtLeast))
+
+        for name in figures:
             if name.rpartition("_")[0] in figures and name.endswith(("_low", "_high", "_delta")):
                 continue
-            shown[name] = number(column, digits)
+            shown[name] = written(name)
             if f"{name}_low" in figures:
-                low, high = (number(figures[name + end], digits) for end in ("_low", "_high"))
+                low, high = (written(name + end) for end in ("_low", "_high"))
                 shown[name] += (" [" + low + ", " + high + "]").set(low == "", "")
             if f"{name}_delta" in figures:
-                change = number(figures[f"{name}_delta"], digits, sign="+")
+                change = written(f"{name}_delta", "+")
                 shown[name] += (" (" + change + ")").set(change == "", "")
         header = visible(pl.Series([*table.columns[:names], *shown], dtype=pl.String)).to_list()
         return cls(header, [*map(label, leading), *shown.values()], names)
@@ -71,13 +79,11 @@ def label(column: pl.Series) -> pl.Series:
     return visible(texts.set(texts.is_null(), MISSING) if texts.has_nulls() else texts)
 
 
-def number(column: pl.Series, digits: int, sign: str = "") -> pl.Series:
-    if not isinstance(digits, int) or not 0 <= digits <= 17:
-        raise CrosstallyError(f"digits must be a whole number from 0 to 17, not {digits!r}.")
-    form = f"%{sign}d" if column.dtype.is_integer() else f"%{sign}.{digits}f"
+def number(column: pl.Series, digits: int, flags: str = "") -> pl.Series:
+    form = f"{flags.rstrip('z')}d" if column.dtype.is_integer() else f"{flags}.{digits:d}f"
     if column.name == "p_value":
-        form = "%.2g"
-    return pl.Series(["" if value is None else form % value for value in column.to_list()], dtype=pl.String)
+        form = ".2g"
+    return pl.Series(["" if value is None else format(value, form) for value in column.to_list()], dtype=pl.String)
 
 
 def group_titles(keys: Sequence[pl.Series]) -> pl.Series:

@@ -9,7 +9,9 @@ import jinja2
 import numpy as np
 
 from crosstally.render.document import Document, Section
+from crosstally.render.figures import parts
 from crosstally.render.lines import Line
+from crosstally.util.codes import Array
 
 
 def page(document: Document, subtitle: str, sections: Sequence[Section], verdicts: Sequence[tuple[bool, str]]) -> str:
@@ -22,6 +24,11 @@ def notebook(title: str, sections: Sequence[Section], notes: Sequence[str]) -> s
 
 def _points(line: Line, stepped: bool) -> str:
     x, y = (line.x.repeat(2)[1:], line.y.repeat(2)[:-1]) if stepped else (line.x, line.y)
+    return _path(x, y)
+
+
+def _path(x: Array, y: Array) -> str:
+    """Points from 0 to 1, in a square 300 wide."""
     return " ".join(np.strings.mod("%.4g", np.column_stack([x * 300, (1 - y) * 300]).ravel()))
 
 
@@ -29,5 +36,5 @@ def _points(line: Line, stepped: bool) -> str:
 def _template(name: str) -> jinja2.Template:
     loader = jinja2.PackageLoader("crosstally.render")
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["points"] = _points
+    environment.filters |= {"points": _points, "path": _path, "parts": parts}
     return environment.get_template(name)

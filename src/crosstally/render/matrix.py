@@ -41,14 +41,13 @@ class MatrixDocument(Document):
 @dataclass(frozen=True)
 class Heat:
     labels: list[str]  # of the columns. The last may be that of the rows with no prediction
-    # For each actual class, each predicted class's count and share of the row.
-    rows: list[list[tuple[str, float]]]
+    # For each actual class and each predicted one: the count, its share of the row, and that of the largest mistake.
+    rows: list[list[tuple[str, float, float]]]
 
     @classmethod
     def of(cls, classes: pl.Series, counts: Array, shares: Array) -> Heat:
         form = "{:,.6g}" if counts.dtype.kind == "f" else "{:,}"
-        rows = [
-            list(zip(map(form.format, a), b, strict=True))
-            for a, b in zip(counts.tolist(), shares.tolist(), strict=True)
-        ]
+        mistakes = counts * (1 - np.eye(*counts.shape))
+        cells = zip(counts.tolist(), shares.tolist(), (mistakes / (mistakes.max(initial=0) or 1)).tolist(), strict=True)
+        rows = [list(zip(map(form.format, count), share, heat, strict=True)) for count, share, heat in cells]
         return cls(label(classes.extend_constant(None, counts.shape[1] - len(classes))).to_list(), rows)

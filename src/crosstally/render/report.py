@@ -3,20 +3,36 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from crosstally.model.options import Layout
 from crosstally.render import text
 from crosstally.render.document import Document
-from crosstally.render.grid import group_titles, number
+from crosstally.render.grid import Grid, group_titles, number
 
 
 @dataclass(frozen=True)
 class Report(Document):
     layout: Layout
     totals: pl.Series  # each group's rows, or their weight
+
+    def grid(self, digits: int) -> Grid:
+        """A whole-matrix score is no class's, so it stands beside the averages alone."""
+        grid = super().grid(digits)
+        if not self.scoped:
+            return grid
+        whole, of_class = [m.name for m in self.layout.metrics if m.kind == "matrix"], self.table["scope"] == "class"
+        figures = zip(grid.header[grid.names :], grid.columns[grid.names :], strict=True)
+        shown = [column.set(of_class, "") if name in whole else column for name, column in figures]
+        return replace(grid, columns=[*grid.columns[: grid.names], *shown])
+
+    def of_classes(self) -> Report:
+        """Without the whole-matrix scores."""
+        layout = replace(self.layout, metrics=tuple(m for m in self.layout.metrics if m.kind == "class"))
+        kept = [*self.table.columns[: self.names], *layout.columns(bounds=True, deltas=True)]
+        return replace(self, table=pl.DataFrame([c for c in self.table if c.name in kept]), layout=layout)
 
     def body(self, digits: int) -> str:
         """A block for each group: classes, whole-matrix scores, then averages."""
@@ -36,7 +52,7 @@ class Report(Document):
             itertools.pairwise([*starts, len(cells)]), number(self.totals, digits), strict=True
         ):
             averages = end - len(self.layout.averages)
-            scores = [(name, *blank[3:], values[start], total) for name, values in whole.items()]
+            scores = [(name, *blank[3:], values[end - 1], total) for name, values in whole.items()]
             headings.append(len(rows))
             rows += [header, blank, *cells[start:averages], blank, *scores, *cells[averages:end], blank]
         first, *others = zip(*rows, strict=True)

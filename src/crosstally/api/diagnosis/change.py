@@ -20,6 +20,7 @@ from crosstally.errors import CrosstallyError
 from crosstally.formulas.counts import find_metric
 from crosstally.inference import paired, unpaired
 from crosstally.labels.merging import added, check_addable
+from crosstally.model.cells import Cells
 from crosstally.model.figures import Target
 from crosstally.model.options import Missing, Output
 from crosstally.model.request import check_key_names
@@ -89,8 +90,12 @@ def two_periods(before: Any, after: Any, by: Any, keywords: Mapping[str, Any]) -
     check_addable(parts := [call.cells() for call in calls])
     for part in parts:
         Matrix.of(part, replace(calls[0].options, target_names=None)).require_rows()
+    return Matrix.of(side_by_side(parts), calls[0].options)
+
+
+def side_by_side(parts: Sequence[Cells]) -> Cells:
     sides = [pl.repeat(side, part.frame.height, eager=True).alias("\0side") for side, part in enumerate(parts)]
-    return Matrix.of(added([p.regrouped(p.by, side) for p, side in zip(parts, sides, strict=True)]), calls[0].options)
+    return added([part.regrouped(part.by, side) for part, side in zip(parts, sides, strict=True)])
 
 
 def contributions(periods: Matrix, target: Target) -> pl.DataFrame:

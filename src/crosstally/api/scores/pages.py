@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import polars as pl
+
 from crosstally.api.scores.call import ScoreCall
 from crosstally.api.scores.evaluation import ScoreEvaluation
 from crosstally.api.scores.tallies import tallied
 from crosstally.api.tallies import Tally
 from crosstally.derive.scores.calibration import calibration
 from crosstally.derive.scores.curves import Sweep
+from crosstally.formulas.scores import SCORE_METRICS
 from crosstally.labels.scores import ScoreCells
 from crosstally.render.document import Document, Section
-from crosstally.render.grid import label
+from crosstally.render.figures import Card, titled
+from crosstally.render.grid import Grid, group_titles, label
 from crosstally.render.lines import Chart, calibration_chart, precision_recall_chart, roc_chart
+from crosstally.render.trend import as_times, trend_section
 
 _MAX_LINES = 10
 
@@ -46,7 +51,29 @@ def sections(call: ScoreCall, cells: ScoreCells, document: Document, digits: int
     ]
     lines = cells.task.width if cells.task.width > 1 else cells.groups * cells.task.sides
     note = f"The first {_MAX_LINES} of {lines:,} lines." if lines > _MAX_LINES else ""
-    return [document.section(digits), Section("charts", "Curves", charts, note)]
+    return [*_summary(document, digits), Section("charts", "Curves", charts, note)]
+
+
+def _summary(document: Document, digits: int) -> list[Section]:
+    """One row of figures makes cards. More make a table, after their trend if a key holds times."""
+    table, keys = document.table, document.names - 2 * document.scoped
+    whole = table.filter(scope="macro") if document.scoped else table
+    figures = pl.DataFrame([c for c in whole.get_columns()[document.names :] if c.null_count() < len(c)])
+    note = "Changes from the baseline are not tested against noise." * any(
+        n.endswith("_delta") for n in figures.columns
+    )
+    listed = replace(document.section(digits), title="Slices" if keys else "Classes")
+    if not keys:
+        grid = Grid.of(figures, 0, digits)
+        cards = [Card(titled(name), column[0]) for name, column in zip(grid.header, grid.columns, strict=True)]
+        note = ("Macro averages over the classes. " * document.scoped + note).strip()
+        return [Section("cards", "", cards, note), *[listed] * document.scoped]
+    by = whole.get_columns()[:keys]
+    for key in (key for key in by if as_times(key) is not None):
+        others = [other for other in by if other.name != key.name]
+        titles = {name: titled(name) for name in figures.columns if name in SCORE_METRICS and name != "support"}
+        return [*trend_section(figures, key, group_titles(others) if others else None, titles, digits), listed]
+    return [listed]
 
 
 def _charts(banded: ScoreCall, cells: ScoreCells, place: int) -> dict[str, Chart]:

@@ -1,0 +1,97 @@
+"""What moved since the baseline, and which changes exceed noise."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import polars as pl
+
+from crosstally.api.diagnosis.change import contributions, side_by_side
+from crosstally.api.evaluation import Evaluation
+from crosstally.derive.change import COLUMNS
+from crosstally.derive.matrix import Matrix
+from crosstally.derive.ratios import class_figure_names
+from crosstally.derive.sets import LabelSets, matrix_of
+from crosstally.inference import unpaired
+from crosstally.model.figures import Target
+from crosstally.model.options import Layout
+from crosstally.model.request import by_roles
+from crosstally.render.digits import decimals
+from crosstally.render.document import Section
+from crosstally.render.figures import Bars
+from crosstally.render.grid import Grid, label
+from crosstally.render.trend import as_times
+
+# By a figure's name in gates, "better" or "worse" if its change exceeds noise.
+Tones: TypeAlias = Mapping[str, str]
+
+_LISTED = 6
+# A narrow screen shows only the first few.
+_SHOWN = ("contribution", "before", "after", "rate", "mix", "rows_before", "rows_after")
+
+
+def tones(evaluation: Evaluation, asked: Layout) -> Tones:
+    """For the headline and the table of classes. The two runs are taken as independent samples."""
+    if not _has_baseline(evaluation):
+        return {}
+    metrics = [metric for metric in asked.metrics if metric.has_interval]
+    layout = Layout.report(["accuracy", "f1", *(m.name for m in metrics)], ["macro", "weighted", *asked.averages])
+    periods, shown = _periods(evaluation, []), evaluation.pooled().report(layout)
+    found: dict[str, str] = {}
+    for metric in layout.metrics[:-1]:
+        for scope in ["class", *layout.averages] if metric.kind == "class" else [""]:
+            name = f"{'each' if scope == 'class' else scope}.{metric.name}" if scope else metric.name
+            target, rows = Target.in_report(name), shown.filter(scope=scope or "macro")
+            own = pl.DataFrame(
+                {"metric": class_figure_names(rows["label"], target), "shown": rows[f"{metric.name}_delta"]}
+            )
+            tested = unpaired.comparison(periods, [target], evaluation.level).join(own, "metric").fill_nan(None)
+            # The test averages over the classes in the truth, and the report may have more. Both must agree.
+            rose, fell = (pl.min_horizontal("delta_low", "shown") > 0, pl.max_horizontal("delta_high", "shown") < 0)
+            is_better = rose == metric.higher_is_better
+            tone = pl.when(is_better).then(pl.lit("better")).otherwise(pl.lit("worse"))
+            found |= dict(tested.drop_nulls(["delta_low", "shown"]).filter(rose | fell).select("metric", tone).rows())
+    return found
+
+
+def moved(evaluation: Evaluation, tones: Tones, digits: int) -> list[Section]:
+    """The change in accuracy by slice, where both runs have keys, and otherwise that in macro F1 by class."""
+    baseline = evaluation.baseline
+    if baseline is None or not _has_baseline(evaluation):
+        return []
+    # Two runs seldom share a day, so every day would only appear or vanish.
+    keys = zip(evaluation.matrix.by, evaluation.matrix.keys, strict=True)
+    shared = [name for name, key in keys if name in baseline.by and as_times(key, least=1) is None]
+    shared = [] if isinstance(baseline, LabelSets) else shared
+    target, periods = Target.in_report("accuracy" if shared else "macro.f1"), _periods(evaluation, shared)
+    table = contributions(replace(periods, by=tuple(by_roles(len(periods.by)))), target)
+    names = table.width - len(COLUMNS)
+    top = table.head(_LISTED).fill_nan(None)
+    # The parts need the decimals that tell the largest of them from zero.
+    whole, largest = table["contribution"].sum(), top["contribution"][0]
+    places = max(decimals({"delta": pl.Series([whole, largest / 5])}, digits).values())
+    mix, rate = table["mix"].sum(), table["rate"].sum()
+    note = (
+        f"{'Accuracy' if shared else 'Macro F1'} moved by {whole:+z.{places}f}, which is "
+        f"{'more than' if target.text in tones else 'within'} noise: {rate:+z.{places}f} from changed scores (rate), "
+        f"and {mix:+z.{places}f} from changed shares (mix)."
+    )
+    if table.height > _LISTED:
+        note += f" These are the {_LISTED} largest parts of {table.height:,}."
+    grid = Grid.of(top.select(*top.columns[:names], *_SHOWN), names, type(digits)(places))
+    header = [*label(pl.Series(shared or ["label"])), *(name.replace("_", " ") for name in _SHOWN)]
+    bars = Bars.of_amounts(top["contribution"].to_numpy())
+    return [Section("table", "What moved", replace(grid, header=header, bars=bars), note)]
+
+
+def _has_baseline(evaluation: Evaluation) -> bool:
+    return evaluation.baseline is not None and bool(evaluation.baseline.totals().any())
+
+
+def _periods(evaluation: Evaluation, by: Sequence[str]) -> Matrix:
+    """The baseline and this run under one set of label rules."""
+    assert evaluation.baseline is not None
+    parts = [cells.regrouped(by) for cells in reversed(evaluation.counts)]
+    return matrix_of(side_by_side(parts), evaluation.baseline.options)
