@@ -114,11 +114,54 @@ def test_predictions_that_pass_for_a_report_are_kept(server):
     rows = pl.DataFrame({"label": ["ant"], "guess": ["bee"], "support": [1], "error": [0.5]})
     raw = server.load(rows)
     server.execute(f"CREATE VIEW {raw}_view AS SELECT label AS y, guess AS yhat FROM {raw}")
+    view = ct.table(f"{raw}_view", server.con)
     with pytest.raises(ct.CrosstallyError, match="predictions themselves"):
-        ct.write_report(
-            ct.table(f"{raw}_view", server.con), "y", "yhat", into=raw, if_exists="replace", metrics="error"
-        )
+        ct.write_report(view, "y", "yhat", into=raw, if_exists="replace", metrics="error", keys="label")
     same_table(server.select(f"SELECT * FROM {raw}"), rows)
+
+
+@pytest.mark.parametrize("error", [0.5, 1, True, "x"])
+def test_a_metrics_name_does_not_make_predictions_a_report(server, error):
+    rows = pl.DataFrame({"y": [1, 0], "p": 1, "label": [1, 0], "support": 1, "error": error, "tp": 1, "fp": 0})
+    raw = server.load(rows := rows.cast({pl.Int32: pl.Int64}))
+    copy = server.table(rows.select(a="y", b="p"))
+    for metrics in (None, "error", ["tp", "fp"]):
+        for if_exists in ("replace", "replace_groups"):
+            with pytest.raises(ct.CrosstallyError):
+                ct.write_report(copy, "a", "b", into=raw, if_exists=if_exists, metrics=metrics)
+    same_table(server.select(f"SELECT * FROM {raw}"), rows)
+
+
+@pytest.mark.parametrize(("name", "value"), [("answered", True), ("error", "x"), ("f2", 0.5), ("tp", 3)])
+@pytest.mark.parametrize("given", ["by", "constants", "later"])
+def test_a_key_named_like_a_metric_is_a_key(server, name, value, given):
+    rows = pl.DataFrame({"y": [1, 0], "p": 1, "day": "mon", name: value}).cast({pl.Int32: pl.Int64})
+    source, into = server.table(rows), fresh_name()
+    first = {"by": {"by": ["day", name]}, "constants": {"constants": {name: value}}, "later": {}}[given]
+    ct.write_report(source, "y", "p", into=into, **{"by": "day"} | first)
+    if given == "later":  # the column stands last
+        server.execute(f"ALTER TABLE {into} ADD COLUMN {name} {server.types[rows[name].dtype.base_type()]}")
+        ct.write_report(source, "y", "p", into=into, by=["day", name], if_exists="append")
+    before = server.select(f"SELECT * FROM {into}")
+    with pytest.raises(ct.CrosstallyError, match=f"values in '{name}'"):
+        ct.write_report(source, "y", "p", into=into, by="day", if_exists="replace_groups")
+    same_table(server.select(f"SELECT * FROM {into}"), before)
+
+
+def test_part_of_a_report_does_not_replace_the_rest(server):
+    source, into = server.table(pl.DataFrame({"y": [0, 1], "p": [1, 1], "day": "mon"})), fresh_name()
+
+    def run(**options):
+        ct.write_report(source, "y", "p", into=into, by="day", if_exists="replace_groups", **options)
+        return sorted(server.select(f"SELECT label FROM {into}")["label"])
+
+    assert run(labels=[0]) == run(labels=[0]) == [0]
+    with pytest.raises(ct.CrosstallyError, match=r"another 'label'.*keys="):
+        run(labels=[1])
+    assert run(labels=[1], keys=["day", "label"]) == run() == [0, 1]
+    write(server.table(FRAME), into := fresh_name(), averages="macro")
+    with pytest.raises(ct.CrosstallyError, match="another 'scope'"):
+        write(server.table(FRAME), into, averages="micro", if_exists="replace_groups")
 
 
 def test_replace_keeps_the_table_and_adds_metrics(server):
@@ -130,7 +173,11 @@ def test_replace_keeps_the_table_and_adds_metrics(server):
         with pytest.raises(ct.CrosstallyError, match="has no column 'mcc', 'tp'"):
             write(source, into, metrics=["mcc", "tp"], if_exists="replace")
         return
-    write(source, into, metrics=["mcc", "tp"], if_exists="replace")
+    with pytest.raises(ct.CrosstallyError, match=r"values in 'note'.*keys="):
+        write(source, into, metrics=["mcc", "tp"], if_exists="replace")
+    write(source, into, metrics=["mcc", "tp", "f1"], if_exists="replace", keys="region")
+    write(source, into, metrics=["mcc", "tp", "f1"], if_exists="replace")
+    write(source, into, metrics=["mcc", "tp"], if_exists="replace", keys="region")
     expected = ct.classification_report(FRAME, "y", "yhat", metrics=["mcc", "tp"], **OPTIONS)
     same_table(stored(server, into)[expected.columns], expected)
     assert server.select(f"SELECT note FROM {into}_view")["note"].to_list() == [7] * expected.height

@@ -1520,7 +1520,7 @@ def report_sql(y_true: Any, y_pred: Any, *, dialect: str | None = None, by: Keys
     flatten: bool = False, counts: Values = None, threshold: float | None = None, split: str | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
     zero_division: float = 0.0) -> str:
-    """One SELECT that gives the report from one scan, for a table name, a `table` or a `query`."""
+    """One SELECT that gives the report from one scan, for a table name, a `table`, a `query` or a `join` of two."""
 @overload
 def report_sql(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, dialect: str | None = None,
     by: Keys | None = None, metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None,

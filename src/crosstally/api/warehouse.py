@@ -16,6 +16,7 @@ from crosstally.model.options import IfExists, Layout, check_choice, distinct_na
 from crosstally.model.request import check_key_names
 from crosstally.sources import source_of
 from crosstally.sources.base import Source
+from crosstally.sources.joined import Joined
 
 if TYPE_CHECKING:
     import polars as pl
@@ -91,7 +92,7 @@ def report_sql(
     averages: Iterable[str] | None = None,
     **options: Unpack[Querying],
 ) -> str:
-    """One SELECT that gives the report from one scan, for a table name, a `table` or a `query`.
+    """One SELECT that gives the report from one scan, for a table name, a `table`, a `query` or a `join` of two.
 
     It needs no connection. By default the SELECT fails on a null label, as the functions do.
     """
@@ -151,7 +152,10 @@ def write_report(
     layout, constants = Layout.report(metrics, averages), constants or {}
     call = _single_model(y_true, y_pred, by, options)
     if not isinstance(call.source, Database):
-        raise CrosstallyError("write_report works inside a database. Pass table(name, con) or query(sql, con).")
+        raise CrosstallyError(
+            "write_report works inside a database. "
+            "Pass table(name, con), query(sql, con) or a join of two on one connection, or store a result."
+        )
     identifying = [*constants, *call.by]
     check_key_names(identifying, layout.columns())
     named = _named_keys(keys or (), if_exists, [*identifying, *layout.leading_columns])
@@ -178,6 +182,9 @@ def write_report(
                 origin=scan.origin,
                 source=scan.origin,
                 reads=[scan.request.columns[role] for role in ("actual", "predicted")],
+                groups=identifying,
+                # Without `labels` the report has every class, so it also replaces one that has vanished.
+                unsure_keys=[n for n in layout.leading_columns if n == "scope" or call.options.labels is not None],
             ).run()
     except DatabaseError as error:
         # If a label rule stopped the statement, say so in the words that every engine uses.
@@ -221,7 +228,7 @@ def store_frame(
     scored: Sequence[str] = (),
 ) -> None:
     """`store`, beside the source `database`. The command knows the frame's keys, and the columns that it scored."""
-    from crosstally.sources.databases.results import ROW_NAMES, naming_columns
+    from crosstally.sources.databases.results import ROW_NAMES, misnamed, naming_columns, rows_named
     from crosstally.sources.databases.session import explained
     from crosstally.sources.databases.writing import Write, no_rows
     from crosstally.sqlgen.dialects import require_results
@@ -230,11 +237,10 @@ def store_frame(
     from crosstally.sqlgen.storing import with_constants
 
     check_key_names(map(str.lower, [*constants, *frame.columns]), ())  # many databases ignore the case of names
-    named, unsure = _named_keys(keys or (), if_exists, [*constants, *frame.columns]), []
+    named = _named_keys(keys or (), if_exists, [*constants, *frame.columns])
     if frame.is_empty():
         raise no_rows()
     if by is None and not named and if_exists == "replace_groups":
-        unsure = [name for name in naming_columns(frame) if name in ROW_NAMES]
         by = [name for name in naming_columns(frame) if name not in ROW_NAMES]
     with database.session(writing=True) as session, explained("Cannot store the result", session.secrets):
         select, rows = literal_rows(frame, require_results(session.dialect))
@@ -248,7 +254,8 @@ def store_frame(
             origin=rows,
             source=None if database.origin.table == table_name(into) else database.origin,
             reads=scored,
-            unsure_keys=unsure,
+            groups=[*constants, *(by or ()), *named, *misnamed(frame.schema)],
+            unsure_keys=[name for name in rows_named(frame) if name not in (by or ())],
         ).run()
 
 
@@ -271,11 +278,16 @@ def _unconnected(
     y_true: Any, y_pred: Any, by: Any, dialect: str | None, options: Mapping[str, Any], columns: Iterable[str]
 ) -> Scan:
     from crosstally.sources.databases.connect import SqlSource
+    from crosstally.sources.databases.joining import joined_in_text, on_one_connection
     from crosstally.sqlgen.cells import Scan, no_arrays
     from crosstally.sqlgen.dialects import find_dialect, require_results
 
     source = options.get("data")
     source = table(source) if isinstance(source, str | tuple) else source_of(source)
+    joined = source if isinstance(source, Joined) else None
+    if joined and not (sides := on_one_connection(joined)):
+        raise CrosstallyError("SQL joins two of table(name) or query(sql), with one connection or none. Pass those.")
+    source = sides[0] if joined and sides else source
     if not isinstance(source, SqlSource):
         raise CrosstallyError("Pass a table's name, table(name) or query(sql) first, and then the column names.")
     call = _single_model(y_true, y_pred, by, {**options, "data": source})
@@ -283,5 +295,7 @@ def _unconnected(
         raise no_arrays("SQL text is written for one label a row")
     check_key_names(call.by, columns)
     named = source.dialect or source.con is not None
-    found = find_dialect(dialect or (source.dialect_name() if named else "duckdb"))
-    return Scan(call.request, source.origin, require_results(found))
+    found = require_results(find_dialect(dialect or (source.dialect_name() if named else "duckdb")))
+    if joined and sides:
+        return joined_in_text(joined, sides, call.request, found)
+    return Scan(call.request, source.origin, found)

@@ -230,7 +230,7 @@ _DIALECTS = (
         json_value="JSON_VALUE(:x, :path)",
         full_joins=False,
         # A SELECT cannot raise here, but an overflow quotes its own expression.
-        fail="~0 + (:x <> 'crosstally: a label is missing, a score or of the wrong type, or a weight is bad')",
+        fail="~0 + (:x <> 'crosstally: a label is missing, a score or mistyped, a weight is bad or a key repeats')",
         is_nan=None,
         is_float="CHARSET(:x) = 'binary'",
         is_float32=_PRINTS_SHORT.format("CHAR"),

@@ -21,6 +21,8 @@ class Side:
     names: Sequence[str]
     keys: Sequence[str]
     dialect: Dialect
+    # The message with which the join itself fails if a key repeats here.
+    guard: str | None = None
 
     def column(self, name: str, table: str = "t") -> Node:
         return exp.Column(this=nodes.name(Exact(name), self.dialect), table=exp.to_identifier(table))
@@ -32,9 +34,32 @@ class Side:
         repeated = rows.group_by(*keys).having(exp.Count(this=exp.Star()) > 1)
         return nodes.text(exp.select(exp.Count(this=exp.Star())).from_(repeated.subquery("r")), self.dialect)
 
+    def span(self) -> str:
+        """The statement that gives the one key's lowest and highest value, and how many rows have one."""
+        key = self.column(self.keys[0])
+        figures = (exp.Min(this=key), exp.Max(this=key.copy()), exp.Count(this=key.copy()))
+        return nodes.text(nodes.rows_of(self.origin, self.dialect, *figures), self.dialect)
+
+    def distinct(self, low: int, high: int) -> str:
+        """DuckDB's statement that counts the values of an integer key, with a bit for each in its span."""
+        key = self.column(self.keys[0])
+        bits = exp.Anonymous(this="BITSTRING_AGG", expressions=[key, nodes.literal(low), nodes.literal(high)])
+        count = exp.Anonymous(this="BIT_COUNT", expressions=[bits])
+        return nodes.text(nodes.rows_of(self.origin, self.dialect, count), self.dialect)
+
     def table(self, alias: str) -> Node:
-        rows = self.origin.splice(nodes.text(nodes.rows_of(self.origin, self.dialect, nodes.star()), self.dialect))
+        select = self._guarded() if self.guard else nodes.rows_of(self.origin, self.dialect, nodes.star())
+        rows = self.origin.splice(nodes.text(select, self.dialect))
         return exp.Table(this=exp.Var(this=f"({rows})"), alias=exp.TableAlias(this=exp.to_identifier(alias)))
+
+    def _guarded(self) -> Node:
+        """A window, where a second reading would need the caller's parameters twice."""
+        keys = [self.column(key) for key in self.keys]
+        repeats = exp.and_(*map(nodes.not_null, keys), nodes.over(exp.Count(this=exp.Star()), keys) > 1)
+        problem = nodes.case((repeats, nodes.literal(self.guard))).as_("ct_problem")
+        rows = nodes.rows_of(self.origin, self.dialect, *map(self.column, self.names), problem)
+        passes = nodes.unless_failing(nodes.col("ct_problem", "t"), self.dialect)
+        return exp.select(*map(self.column, self.names)).from_(rows.subquery("t")).where(passes)
 
 
 def name_of(column: str, side: int, sides: Sequence[Side]) -> str:

@@ -63,6 +63,14 @@ def same_keys(target: str, stage: Origin, keys: Sequence[str], dialect: Dialect)
     return [exp.In(this=exp.Tuple(expressions=old) if len(old) > 1 else old[0], query=written.subquery()), nulls]
 
 
+def is_no_figure(name: str, dialect: Dialect, *, is_count: bool) -> Node:
+    """Whether a stored value is text, or is whole where a figure would be a float."""
+    value = exp.column(name, quoted=True)
+    if is_count:
+        return nodes.condition(str(dialect.is_text), dialect, value)
+    return nodes.not_null(value.copy()).and_(nodes.condition(str(dialect.is_float), dialect, value).not_())
+
+
 def is_changed(
     value: Node, stored: Node, kind: ColumnType, stored_kind: ColumnType, dialect: Dialect, *, exactly: bool
 ) -> Node:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -45,10 +45,24 @@ def figures_among(columns: Collection[str]) -> set[str]:
     return {name for name in columns if is_metric(name) or re.sub("_(low|high)$", "", name.lower()) in marked}
 
 
+def misnamed(types: Mapping[str, pl.DataType | None]) -> set[str]:
+    """The columns that have a metric's name, and a type that the metric never has."""
+    return {
+        name
+        for name, dtype in types.items()
+        if is_metric(name) and dtype is not None and dtype != pl.Null
+        if not (dtype.is_float() or dtype.is_decimal() or (dtype.is_integer() and counts_rows(name)))
+    }
+
+
+def rows_named(result: pl.DataFrame) -> list[str]:
+    figures = figures_among(result.columns)
+    return [name for name in result.columns if name in ROW_NAMES and name not in figures]
+
+
 def naming_columns(result: pl.DataFrame) -> list[str]:
     """The columns before the figures: the result's `by` keys, and its `ROW_NAMES`."""
-    keys = {name for name in result.columns if is_metric(name) and not result[name].dtype.is_float()}
-    figures = figures_among(result.columns) - {name for name in keys if not _counts_rows(name)}
+    figures = figures_among(result.columns) - misnamed(result.schema)
     names = [name for name in result.columns if name not in figures]
     if not figures or names != result.columns[: len(names)]:
         raise CrosstallyError(
@@ -57,7 +71,7 @@ def naming_columns(result: pl.DataFrame) -> list[str]:
     return names
 
 
-def _counts_rows(column: str) -> bool:
+def counts_rows(column: str) -> bool:
     with suppress(CrosstallyError):
         return find_metric(column.lower().removesuffix("_delta")).counts_rows
     return False

@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from crosstally.errors import CrosstallyError, DatabaseError, NoRowsError, listing
 from crosstally.sources.databases.dbapi import DbApiSession
-from crosstally.sources.databases.results import figures_among, is_metric
+from crosstally.sources.databases.results import counts_rows, figures_among, is_metric, misnamed
 from crosstally.sources.databases.session import NO_ORIGIN, Session
 from crosstally.sqlgen import nodes, storing
 from crosstally.sqlgen.dialects import Transactions
@@ -37,6 +37,7 @@ class Write:
     origin: Origin = NO_ORIGIN  # the caller's SQL inside `select`
     source: Origin | None = None  # the rows that were scored, if they are in this database
     reads: Collection[str] = ()  # the columns that were scored
+    groups: Collection[str] = ()  # the constants and `by` keys, which are no figures whatever their names
     unsure_keys: Sequence[str] = ()  # columns that tell a group's rows apart, unless they are keys too
 
     def run(self) -> None:
@@ -77,7 +78,7 @@ class Write:
                 self.session.execute(f"ALTER TABLE {self._table(self.into)} ADD COLUMN {self._sql(column)}")
             for delete in deletes:
                 self.session.execute(self._sql(delete))
-            if deletes and self.source and target.keys() - ours.keys() - figures_among(target):
+            if deletes and self.source and target.keys() - ours.keys() - self._figures(target):
                 self._require_source_intact(self.source)
             self._insert(self.into, staged)
 
@@ -91,7 +92,7 @@ class Write:
         self._absent(target, addable=False)
         dialect = self.session.dialect
         ours = dict(self.session.columns(self.origin, exp.select("*").from_(result)))
-        changes, figures = {}, figures_among(ours)
+        changes, figures = {}, self._own_figures
         for name in self._names:
             value, kind, kept = self._column(name), ours[name], target[name]
             if kind.code == kept.code:
@@ -124,7 +125,7 @@ class Write:
 
     def _lacking(self, target: Columns) -> list[str]:
         """The columns that the target must have and does not. A metric can be added."""
-        return [n for n in self._names if n not in target and (n in self.keys or not _is_addable(n))]
+        return [n for n in self._names if n not in target and (n in (*self.keys, *self.groups) or not _is_addable(n))]
 
     def _absent(self, target: Columns, *, addable: bool) -> list[str]:
         """The figures to add to the target, once it is known to be a table of results."""
@@ -134,17 +135,34 @@ class Write:
         if absent and not addable:
             raise self._refusal(f"has no column {listing(absent)}, and no transaction here can add one. Add it first.")
         # A table of predictions can have columns called label and support.
-        if not {name.lower() for name in figures_among(target)} - {"support"}:
-            is_bare = absent and not figures_among(target)  # a list of the keys, say
+        figures = self._figures(target)
+        if not {name.lower() for name in figures} - {"support"}:
+            is_bare = absent and not figures  # a list of the keys, say
             if held := self._filled(list(target)) if is_bare else self._foreign(target):
                 raise self._refusal(
                     f"has values in {listing(held)} and no metric, so it is no report. Write to another."
                 )
         return absent
 
+    def _figures(self, target: Columns) -> set[str]:
+        """The target's figures. A name is not enough: `error` may be a flag, and `f2` a key or a constant.
+
+        One that this run does not write must have a figure's type, and stand after the columns that name a row.
+        """
+        columns, dialect = list(target), self.session.dialect
+        last = max((columns.index(name) for name in self._naming if name in target), default=-1)
+        others = figures_among(target) & set(columns[last + 1 :]) - set(self._names)
+        others -= misnamed({name: target[name].dtype for name in others})
+        if dialect.mixes_types:  # each value has its own type
+            names = [name for name in others if is_metric(name)]
+            misfits = [storing.is_no_figure(name, dialect, is_count=counts_rows(name)) for name in names]
+            counts = self._counts(misfits, self._stored(None))
+            others -= {name for name, count in zip(names, counts, strict=True) if count}
+        return others | (self._own_figures & target.keys())
+
     def _foreign(self, target: Columns, where: Node = None) -> list[str]:
         """The columns that are not ours, and in which some row has a value."""
-        ours = {*self._names, *figures_among(target)}
+        ours = {*self._names, *self._figures(target)}
         return self._filled([name for name in target if name not in ours], where)
 
     def _filled(self, names: Sequence[str], where: Node = None) -> list[str]:
@@ -173,7 +191,7 @@ class Write:
                     ours[name],
                     target[name],
                     dialect,
-                    exactly=name not in figures_among(ours),
+                    exactly=name not in self._own_figures,
                 )
                 for n, name in enumerate(names)
             ]
@@ -190,21 +208,47 @@ class Write:
                 raise _no_transaction(self.if_exists, f"a table that is not {rules.table_engine}")
         dialect, by_group = self.session.dialect, self.if_exists == "replace_groups"
         matches = storing.same_keys(self.into[-1], stage, self.keys, dialect) if by_group and self.keys else [None]
-        if by_group and not self.keys_confirmed:
-            for match in matches:
-                if held := self._foreign(target, match):
-                    raise self._refusal(
-                        f"has values in {listing(held)}, which this run does not write, in rows that it would delete. "
-                        "Write that too, in by or constants, or confirm the match with keys= (--key)."
-                    )
-            if self.unsure_keys:
-                rewritten = storing.same_keys(self.into[-1], stage, [*self.keys, *self.unsure_keys], dialect)
-                if self._matching(matches) > self._matching(rewritten):
-                    raise self._refusal(
-                        f"has rows in these groups with another {listing(self.unsure_keys)}, which this run does not "
-                        "write again. Name the columns to match on in keys= (--key)."
-                    )
+        if not self.keys_confirmed:
+            if by_group:
+                self._require_rewritten(stage, target, matches)
+            else:
+                self._require_a_report(target)
         return [exp.Delete(this=nodes.table(self.into, dialect)).where(match) for match in matches]
+
+    def _require_a_report(self, target: Columns) -> None:
+        """Predictions can have a column called `error`, or flags called `tp` and `fp`, but hardly two of our scores."""
+        scores = [name for name in self._own_figures if name in target and not counts_rows(name)]
+        if (held := self._foreign(target)) and len(self._filled(scores)) < 2:
+            raise self._refusal(
+                f"has values in {listing(held)}, which this run does not write, so it may be no report. Write to "
+                "another table, or confirm that it is one by naming its keys in keys= (--key)."
+            )
+
+    def _require_rewritten(self, stage: Origin, target: Columns, matches: Sequence[Node]) -> None:
+        unwritten = sorted(self._figures(target) - self._own_figures)
+        for match in matches:
+            held = self._foreign(target, match)
+            # A column that tells two rows of one name apart may be a key.
+            if not held and unwritten and self._distinct(unwritten, match) > self._distinct([], match):
+                held = self._filled(unwritten, match)
+            if held:
+                raise self._refusal(
+                    f"has values in {listing(held)}, which this run does not write, in rows that it would delete. "
+                    "Write that too, in by or constants, or confirm the match with keys= (--key)."
+                )
+        if self.unsure_keys:
+            rewritten = storing.same_keys(self.into[-1], stage, [*self.keys, *self.unsure_keys], self.session.dialect)
+            if self._matching(matches) > self._matching(rewritten):
+                raise self._refusal(
+                    f"has rows in these groups with another {listing(self.unsure_keys)}, which this run does not "
+                    "write again. Name the columns to match on in keys= (--key)."
+                )
+
+    def _distinct(self, columns: Sequence[str], where: Node) -> int:
+        """How many different rows there are, in these columns and those that name a row."""
+        named = [exp.column(name, quoted=True) for name in (*self._naming, *columns)]
+        rows = self._stored(where).select(*named or [nodes.literal(1).as_("one")]).distinct()
+        return self._counts([exp.true()], exp.Select().from_(rows.subquery("r")))[0]
 
     def _matching(self, matches: Sequence[Node]) -> int:
         return sum(self._counts([exp.true()], self._stored(match))[0] for match in matches)
@@ -248,6 +292,15 @@ class Write:
     @property
     def _names(self) -> list[str]:
         return list(self.select.named_selects)
+
+    @property
+    def _own_figures(self) -> set[str]:
+        return figures_among(self._names) - set(self.groups)
+
+    @property
+    def _naming(self) -> list[str]:
+        figures = self._own_figures
+        return [name for name in self._names if name not in figures]
 
     def _column(self, name: str, of: str = "t") -> Node:
         return exp.column(exp.to_identifier(name, quoted=True), of)
