@@ -221,24 +221,24 @@ def balanced_accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values 
 
 @overload
 def check(y_true: Any, y_pred: Any, *, require: str | Iterable[str], baseline: Baseline | None = None,
-    by: Keys | None = None, ci: float | None = None, data: Any = None, where: str | pl.Expr | None = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, ignore: Any = (), flatten: bool = False, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    split: str | None = None, engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: Output | None = None) -> Verdict:
+    by: Keys | None = None, ci: float | None = None, cluster: Values = None, data: Any = None,
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: Output | None = None) -> Verdict:
     """Test gates on the report's figures. The verdict is true if each holds in every group."""
 @overload
 def check(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, require: str | Iterable[str],
-    baseline: Baseline | None = None, by: Keys | None = None, ci: float | None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    baseline: Baseline | None = None, by: Keys | None = None, ci: float | None = None, cluster: Values = None,
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
     **options: Unpack[_Scoring]) -> Verdict: ...
 @overload
 def check(*columns: Any, y_true: Values = ..., y_pred: Values = ..., require: str | Iterable[str],
-    baseline: Baseline | None = None, by: Keys | None = None, ci: float | None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    baseline: Baseline | None = None, by: Keys | None = None, ci: float | None = None, cluster: Values = None,
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
     **options: Unpack[_Scoring]) -> Verdict: ...
 
 @overload
@@ -298,40 +298,40 @@ def classification_error(*columns: Any, y_true: Values = ..., y_pred: Values = .
 @overload
 def classification_report(y_true: Any, y_pred: Any, *, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    baseline: Baseline | None = None, data: None = None, where: str | pl.Expr | None = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, ignore: Any = (), flatten: bool = False, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    split: str | None = None, engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: None = None) -> pd.DataFrame:
+    cluster: Values = None, baseline: Baseline | None = None, data: None = None,
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: None = None) -> pd.DataFrame:
     """A row for each class: `*by, label, precision, recall, f1, accuracy, support`, unrounded."""
 @overload
 def classification_report(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
+    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
 @overload
 def classification_report(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
     by: Keys | None = None, metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None,
-    ci: float | None = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    ci: float | None = None, cluster: Values = None, baseline: Baseline | None = None, data: Any = None,
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def classification_report(y_true: Any, y_pred: Any, *, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
+    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
 @overload
 def classification_report(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
+    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
 @overload
 def classification_report(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
 @overload
 def cohen_kappa_score(y_true: Any, y_pred: Any, *, weights: Literal['linear', 'quadratic'] | None = None,
@@ -369,8 +369,8 @@ def cohen_kappa_score(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
 
 @overload
 def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
-    ci: float = 0.95, threshold: float | tuple[float, float] | None = None, data: None = None,
-    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    ci: float = 0.95, cluster: Values = None, threshold: float | tuple[float, float] | None = None,
+    data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
@@ -380,26 +380,26 @@ def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics:
     """Two models on the same rows and classes: `*by, metric, a, b, delta, delta_low, delta_high, p_value`."""
 @overload
 def compare(table: _Polars, /, y_true: str | pl.Expr, y_a: Any, y_b: Any, *, by: Keys | None = None,
-    metrics: Iterable[str] | None = None, ci: float = 0.95,
+    metrics: Iterable[str] | None = None, ci: float = 0.95, cluster: Values = None,
     threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
     output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
 @overload
 def compare(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_a: Any, y_b: Any, *,
-    by: Keys | None = None, metrics: Iterable[str] | None = None, ci: float = 0.95,
+    by: Keys | None = None, metrics: Iterable[str] | None = None, ci: float = 0.95, cluster: Values = None,
     threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
     output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
 @overload
 def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
-    ci: float = 0.95, threshold: float | tuple[float, float] | None = None, data: Any = None,
-    pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
+    ci: float = 0.95, cluster: Values = None, threshold: float | tuple[float, float] | None = None,
+    data: Any = None, pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
 @overload
 def compare(table: object, /, y_true: str | pl.Expr, y_a: Any, y_b: Any, *, by: Keys | None = None,
-    metrics: Iterable[str] | None = None, ci: float = 0.95,
+    metrics: Iterable[str] | None = None, ci: float = 0.95, cluster: Values = None,
     threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
     output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
 @overload
 def compare(*columns: Any, y_true: Values = ..., y_a: Values = ..., y_b: Values = ..., by: Keys | None = None,
-    metrics: Iterable[str] | None = None, ci: float = 0.95,
+    metrics: Iterable[str] | None = None, ci: float = 0.95, cluster: Values = None,
     threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
     output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
 
@@ -636,7 +636,7 @@ def fbeta_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., avera
 @overload
 def format_report(y_true: Any, y_pred: Any, *, digits: int | None = None, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = ('macro', 'weighted'),
-    ci: float | None = None, baseline: Baseline | None = None, data: Any = None,
+    ci: float | None = None, cluster: Values = None, baseline: Baseline | None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
@@ -648,13 +648,13 @@ def format_report(y_true: Any, y_pred: Any, *, digits: int | None = None, by: Ke
 @overload
 def format_report(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, digits: int | None = None,
     by: Keys | None = None, metrics: Iterable[str] | None = None,
-    averages: Iterable[str] | None = ('macro', 'weighted'), ci: float | None = None,
+    averages: Iterable[str] | None = ('macro', 'weighted'), ci: float | None = None, cluster: Values = None,
     baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
     **options: Unpack[_Showing]) -> str: ...
 @overload
 def format_report(*columns: Any, y_true: Values = ..., y_pred: Values = ..., digits: int | None = None,
     by: Keys | None = None, metrics: Iterable[str] | None = None,
-    averages: Iterable[str] | None = ('macro', 'weighted'), ci: float | None = None,
+    averages: Iterable[str] | None = ('macro', 'weighted'), ci: float | None = None, cluster: Values = None,
     baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
     **options: Unpack[_Showing]) -> str: ...
 
@@ -1372,37 +1372,38 @@ def roc_curve(*columns: Any, y_true: Values = ..., y_score: Values = ..., drop_i
 
 @overload
 def score_report(y_true: Any, y_score: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
-    averages: Iterable[str] | None = None, ci: float | None = None, baseline: Baseline | None = None,
-    data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
-    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> pd.DataFrame:
+    averages: Iterable[str] | None = None, ci: float | None = None, cluster: Values = None,
+    baseline: Baseline | None = None, data: None = None, where: str | pl.Expr | None = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, ignore: Any = (), flatten: bool = False, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error', output: None = None) -> pd.DataFrame:
     """`*by, [label,] roc_auc, average_precision, log_loss, brier, support`, from one scan."""
 @overload
 def score_report(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Ranking]) -> _Polars: ...
+    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
+    output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
 @overload
 def score_report(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any, *,
     by: Keys | None = None, metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None,
-    ci: float | None = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+    ci: float | None = None, cluster: Values = None, baseline: Baseline | None = None, data: Any = None,
+    pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
 @overload
 def score_report(y_true: Any, y_score: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
-    averages: Iterable[str] | None = None, ci: float | None = None, baseline: Baseline | None = None,
-    data: Any = None, pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Ranking]) -> pl.DataFrame: ...
-@overload
-def score_report(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,
-    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
+    averages: Iterable[str] | None = None, ci: float | None = None, cluster: Values = None,
     baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, output: Literal['polars'],
     **options: Unpack[_Ranking]) -> pl.DataFrame: ...
 @overload
+def score_report(table: object, /, y_true: str | pl.Expr, y_score: Any, *, by: Keys | None = None,
+    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
+    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
+    output: Literal['polars'], **options: Unpack[_Ranking]) -> pl.DataFrame: ...
+@overload
 def score_report(*columns: Any, y_true: Values = ..., y_score: Values = ..., by: Keys | None = None,
     metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Ranking]) -> Any: ...
+    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
+    output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
 
 @overload
 def score_tally(y_true: Any, y_score: Any, *, by: Keys | None = None, id: str | None = None, data: Any = None,

@@ -59,6 +59,8 @@ class Call:
         if len({name for name, _ in predictions}) < len(predictions):
             raise CrosstallyError("The same model is named twice. Name each column of predictions once.")
         call = cls.reading(y_true, "predictions", predictions, by, keywords)
+        if models is not None and call.options.cluster == MODEL:
+            check_key_names([MODEL], [MODEL])
         return replace(call, models=models is not None).checked(scores_positive)
 
     @classmethod
@@ -77,6 +79,9 @@ class Call:
             raise TypeError("Pass the actual labels and the predictions: two arrays, or a table and two names.")
         given = {"weight": "sample_weight", "counts": "counts"}
         roles: dict[str, Any] = {role: others, "keys": _keys(by, with_table=data is not None)}
+        if (cluster := options.get("cluster")) is not None:
+            roles["keys"] = _with_cluster(roles["keys"], cluster, with_table=data is not None)
+            options["cluster"] = roles["keys"][-1][0]
         for measure, keyword in given.items():
             if (column := options.pop(keyword, None)) is not None:
                 roles[measure] = (column_name(column, keyword), column)
@@ -97,6 +102,10 @@ class Call:
             )
         where = options.pop("where", None)
         cells = tally.cells if where is None else _filtered(tally.cells, where)
+        if (cluster := options.get("cluster")) is not None:
+            others = [name for name in cells.by if not (isinstance(cluster, str) and name == cluster)]
+            by = dict(_with_cluster(_keys(others if by is None else by, with_table=True), cluster, with_table=True))
+            options["cluster"] = [*by][-1]
         cells = cells if by is None else _rolled_up(cells, by)
         return cls(
             Tallied(cells),
@@ -116,6 +125,13 @@ class Call:
                 self.refuse(option, "the source is not a file of rows")
         if isinstance(self.source, Tallied):
             self.refuse("engine", "a tally is counted already")
+        return self
+
+    def giving_intervals(self, gives: bool) -> Call:
+        if not gives:
+            self.refuse(
+                "cluster", "it changes only intervals and tests, which take ci (--ci) or a gate on _low or _high"
+            )
         return self
 
     def refuse(self, option: str, reason: str) -> None:
@@ -238,6 +254,23 @@ def _keys(by: Any, *, with_table: bool) -> list[Named]:
     ):
         keys = by
     return [(column_name(key, f"group{n}" if len(keys) > 1 else "group"), key) for n, key in enumerate(keys, 1)]
+
+
+def _with_cluster(keys: list[Named], cluster: Any, *, with_table: bool) -> list[Named]:
+    """The cluster is counted as one more key."""
+    found = _keys(cluster, with_table=with_table)
+    if len(found) != 1:
+        raise CrosstallyError(
+            "cluster takes one column. If one lies within another, as sessions do within users, name the outer one. "
+            "If it takes several to tell a cluster, join them into one first."
+        )
+    name, column = found[0]
+    name = name if isinstance(cluster, Mapping) else column_name(column, "cluster")
+    if name in dict(keys):
+        raise CrosstallyError(
+            f"{name!r} is both the cluster and a key of by, so each group would be one draw. Take it out of one."
+        )
+    return [*keys, (name, column)]
 
 
 def _is_reference(column: Any) -> bool:

@@ -48,6 +48,7 @@ def compare(  # type: ignore[misc]  # its threshold may be a pair
     by: Keys | None = None,
     metrics: Iterable[str] | None = None,
     ci: float = 0.95,
+    cluster: Values = None,
     threshold: float | tuple[float, float] | None = None,
     **options: Unpack[Scoring],
 ) -> Table:
@@ -68,7 +69,7 @@ def compare(  # type: ignore[misc]  # its threshold may be a pair
     cuts = list(threshold) if isinstance(threshold, Iterable) else []
     if isinstance(threshold, Iterable) and not (len(cuts) == 2 and all(map(_is_finite, cuts))):
         raise CrosstallyError(f"threshold must be a number, or a pair of finite ones, not {threshold!r}.")
-    keywords = {**options, "ci": ci, "threshold": cuts[0] if cuts else threshold}
+    keywords = {**options, "ci": ci, "cluster": cluster, "threshold": cuts[0] if cuts else threshold}
     if names_scores(names := distinct_names(metrics or ())):
         if isinstance(y_a, Tally):
             raise CrosstallyError("Scores are compared row by row. For two tallies, use score_report(b, baseline=a).")

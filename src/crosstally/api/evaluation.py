@@ -43,9 +43,11 @@ class Evaluation:
             raise CrosstallyError(f"The gate {gate.text!r} compares groups. Name them with by (--by).")
         earlier = None if baseline is None else loaded_tally(baseline)
         call = replace(call, may_be_empty=True) if gates else call
-        cells, before = call.cells_to_score(intervals=intervals or any(gate.target.end for gate in gates)), None
+        intervals = intervals or any(gate.target.end for gate in gates)
+        call = call.giving_intervals(intervals or call.options.ci is not None)
+        cells, before = call.cells_to_score(intervals=intervals), None
         if earlier is not None:
-            cells, before = _comparable(cells, earlier, gates)
+            cells, before = _comparable(cells, call.by, earlier, gates)
         matrix = call.matrix(cells, sets=not any(gate.spread for gate in gates))
         if before is None:
             return cls(matrix, None, gates, call.models, [cells])
@@ -86,7 +88,7 @@ class Evaluation:
         return Verdict.of(self.gates, replace(_figures(self.matrix, self.gates), spreads=gaps), earlier, output)
 
 
-def _comparable(cells: Cells, earlier: Tally, gates: Sequence[Gate]) -> tuple[Cells, Cells]:
+def _comparable(cells: Cells, by: Sequence[str], earlier: Tally, gates: Sequence[Gate]) -> tuple[Cells, Cells]:
     """This run's cells, and the baseline's sliced by the keys that both have."""
     if earlier.weighted != cells.weighted:
         raise CrosstallyError("One of this run and the baseline is weighted, and the other is not. Count both alike.")
@@ -95,13 +97,15 @@ def _comparable(cells: Cells, earlier: Tally, gates: Sequence[Gate]) -> tuple[Ce
     if earlier.by[:1] == (MODEL,) and MODEL not in cells.by and earlier.cells.frame["by0"].n_unique() > 1:
         raise CrosstallyError("The baseline holds several models, and this run has one. Count a baseline of one.")
     check_same_question([cells, earlier.cells])
-    shared, own = ([name for name in cells.by if (name in earlier.by) == both] for both in (True, False))
+    shared, own = ([name for name in by if (name in earlier.by) == both] for both in (True, False))
     for gate in (gate for gate in gates if own and gate.delta and find_metric(gate.target.metric).counts_rows):
         raise CrosstallyError(
             f"The gate {gate.text!r} would take all the baseline's rows from one slice's, as the baseline has no key "
             f"{own[0]!r}. Count both with the same by (--by)."
         )
-    now, then = with_like_keys([cells.regrouped([*shared, *own]), earlier.cells.regrouped(shared)], len(shared))
+    now, then = with_like_keys(
+        [cells.regrouped([*shared, *own, *cells.by[len(by) :]]), earlier.cells.regrouped(shared)], len(shared)
+    )
     return now.regrouped(cells.by), replace(then.merged(), ignored=(*then.ignored, *cells.ignored))
 
 
@@ -109,7 +113,7 @@ def _scored_as(matrix: Matrix, baseline: Cells) -> Matrix:
     names = matrix.options.target_names
     if isinstance(names, Sequence):  # the baseline may have other classes, which a list would misname
         names = dict(zip(matrix.classes.filter(matrix.reported[:-1]), names, strict=False))
-    return matrix_of(baseline, replace(matrix.options, target_names=names))
+    return matrix_of(baseline, replace(matrix.options, target_names=names, cluster=None))
 
 
 def _gaps(matrix: Matrix, gate: Gate, models: bool) -> pl.DataFrame:

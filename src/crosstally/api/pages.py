@@ -19,7 +19,7 @@ from crosstally.model.cells import Cells
 from crosstally.model.options import Layout, Options
 from crosstally.model.request import MODEL
 from crosstally.render.digits import AtLeast
-from crosstally.render.document import PAGE_ROWS, Document, Section
+from crosstally.render.document import PAGE_ROWS, Document, Section, interval_note
 from crosstally.render.figures import Card, titled
 from crosstally.render.grid import Grid
 from crosstally.render.matrix import MatrixDocument
@@ -115,7 +115,7 @@ def _notes(matrix: Matrix) -> list[str]:
     if not matrix.row_cells.answered.all() if isinstance(matrix, LabelSets) else occurs[1][-1]:
         found.append("Rows with no prediction count as misses.")
     if matrix.options.ci is not None:
-        found.append(f"Brackets hold {matrix.options.ci * 100:g}% intervals, which assume independent rows.")
+        found.append(interval_note(matrix.options.ci, matrix.options.cluster))
     return found
 
 

@@ -44,6 +44,7 @@ def classification_report(
     metrics: Iterable[str] | None = None,
     averages: Iterable[str] | None = None,
     ci: float | None = None,
+    cluster: Values = None,
     baseline: Baseline | None = None,
     **options: Unpack[Scoring],
 ) -> Table:
@@ -55,7 +56,7 @@ def classification_report(
     [1.0, 0.5]
     """
     layout = Layout.report(metrics, averages)
-    call = Call.of(y_true, y_pred, by, {**options, "ci": ci})
+    call = Call.of(y_true, y_pred, by, {**options, "ci": ci, "cluster": cluster}).giving_intervals(ci is not None)
     return call.tidy(
         lambda call: Evaluation.of(call, baseline).report(layout),
         layout.columns(bounds=ci is not None, deltas=baseline is not None),
@@ -74,6 +75,7 @@ def format_report(
     metrics: Iterable[str] | None = None,
     averages: Iterable[str] | None = ("macro", "weighted"),
     ci: float | None = None,
+    cluster: Values = None,
     baseline: Baseline | None = None,
     **options: Unpack[Showing],
 ) -> str:
@@ -84,7 +86,7 @@ def format_report(
     from crosstally.api import pages
 
     layout = Layout.report(metrics, averages)
-    call = Call.of(y_true, y_pred, by, {**options, "ci": ci})
+    call = Call.of(y_true, y_pred, by, {**options, "ci": ci, "cluster": cluster})
     check_key_names(call.by, layout.columns(bounds=ci is not None, deltas=baseline is not None))
     return pages.report(Evaluation.of(call, baseline), layout).text(AtLeast(2) if digits is None else digits)
 
@@ -98,6 +100,7 @@ def check(
     baseline: Baseline | None = None,
     by: Keys | None = None,
     ci: float | None = None,
+    cluster: Values = None,
     **options: Unpack[Scoring],
 ) -> Verdict:
     """Test gates on the report's figures. The verdict is true if each holds in every group.
@@ -110,10 +113,11 @@ def check(
     Gate failed: each.recall>0.5: class 1 has 0.5, and the bound is > 0.5.
     """
     if names_scores(require := distinct_names(require)):
-        return check_scores(y_true, y_pred, require, baseline, by, {**options, "ci": ci})
+        return check_scores(y_true, y_pred, require, baseline, by, {**options, "ci": ci, "cluster": cluster})
     if not (gates := Gate.parse_all(require, Target.in_report, baseline=baseline is not None)):
         raise CrosstallyError("require names no gate, so nothing could fail. Pass one, such as 'macro.f1>=0.8'.")
-    call = Call.of(y_true, y_pred, by, {**options, "ci": ci})
+    call = Call.of(y_true, y_pred, by, {**options, "ci": ci, "cluster": cluster})
+    call = call.giving_intervals(any(gate.target.end for gate in gates))
     return Evaluation.of(call, baseline, gates).verdict(call.options.output or call.source.output)
 
 

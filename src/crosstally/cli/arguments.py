@@ -32,6 +32,7 @@ _IS_QUERY = re.compile(r"[\s(]*(select|with|from)\s+\S|\s*(--|/\*)", re.IGNORECA
 _AS_GIVEN = (
     "sample_weight",
     "counts",
+    "cluster",
     "threshold",
     "missing",
     "zero_division",

@@ -69,7 +69,10 @@ layout = together(
     ),
     _list("--averages", metavar="A,B,...", help="Summary rows: macro, weighted, micro. [default: macro,weighted]"),
 )
-interval = click.option("--ci", type=float, metavar="LEVEL", help="Give intervals at this level, such as 0.95.")
+interval = together(
+    click.option("--ci", type=float, metavar="LEVEL", help="Give intervals at this level, such as 0.95."),
+    click.option("--cluster", metavar="COLUMN", help="For intervals and tests, rows with one value are one draw."),
+)
 output = together(
     click.option("--format", "format_", type=click.Choice(FORMATS), help="[default: by -o's extension, or text]"),
     _list("-o", "--output", metavar="FILE", help="Write here, whole or not at all; repeat for more formats."),

@@ -26,6 +26,7 @@ class RowCells:
     fp: Array
     fn: Array
     answered: Array
+    cluster: Array | None
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ class LabelSets(Matrix):
 
     def _of_rows(self, is_right: Array) -> Matrix:
         cells = self.row_cells
-        return self._single(cells.group, cells.count, cells.count_sq, np.where(cells.answered, ~is_right, 2))
+        single = self._single(cells.group, cells.count, cells.count_sq, np.where(cells.answered, ~is_right, 2))
+        return replace(single, cluster=cells.cluster)
 
     def _single(self, group: Array, count: Array, count_sq: Array, predicted: Array) -> Matrix:
         """Every truth is class 0. A prediction is 0 if right, 1 if wrong and 2 if there is none."""
@@ -96,11 +98,14 @@ def matrix_of(cells: Cells, options: Options, *, binary: bool = False) -> Matrix
         raise CrosstallyError("A list of labels has a word for a missing value. If it is a class, name it in labels.")
     tp, fp, fn = (frame[name].drop_nulls().to_numpy() for name in ROW_OUTCOMES)
     answered = frame[PRESENT[1]].is_not_null().to_numpy()[is_rows]
-    rows = RowCells(matrix.group[is_rows], matrix.count[is_rows], matrix.count_sq[is_rows], tp, fp, fn, answered)
+    of_rows, of_labels = (None if matrix.cluster is None else matrix.cluster[own] for own in (is_rows, ~is_rows))
+    rows = RowCells(
+        matrix.group[is_rows], matrix.count[is_rows], matrix.count_sq[is_rows], tp, fp, fn, answered, of_rows
+    )
     labels = {name: getattr(matrix, name)[~is_rows] for name in ("group", "count", "count_sq", "actual")}
     fields = {name: getattr(matrix, name) for name in Matrix.__dataclass_fields__}
     return LabelSets(
-        **fields | labels | {"predictions": [matrix.predicted[~is_rows]]},
+        **fields | labels | {"predictions": [matrix.predicted[~is_rows]], "cluster": of_labels},
         row_cells=rows,
         declared=cells.order is not None,
     )

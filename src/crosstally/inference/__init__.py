@@ -1,1 +1,1 @@
-"""How far a score can be trusted, from the cells alone. Rows are taken to be independent."""
+"""How far a score can be trusted, from the cells alone. The draws are the rows, or else clusters of them."""

@@ -12,6 +12,7 @@ from crosstally.derive.arrays import NumpyRows
 from crosstally.derive.scores.backend import Draws
 from crosstally.formulas import terms
 from crosstally.formulas.scores import SCORE_METRICS, brier_share
+from crosstally.inference.clusters import Clusters, Design
 from crosstally.util.codes import Array, quotient, running_sums, sums
 
 
@@ -25,6 +26,7 @@ class Influence:
     worst: Array | float = 1.0  # the highest value that one contrary row could have
     bias: Array | float = 0.0  # how far chance alone may have raised the figure: alike for any model,
     noise: Array | float = 0.0  # or by an amount of this model's own
+    rests_on: Array | float = 1.0  # for each row, whether it is one of `rows`
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Column:
     draws: Draws
     groups: int
     classes: int
+    z: float
 
     @cached_property
     def group(self) -> Array:
@@ -43,9 +46,24 @@ class Column:
     def each(self, of_group: Array) -> Array:
         return of_group.take(self.group) if self.groups != 1 else of_group
 
+    @cached_property
+    def _clusters(self) -> Clusters | None:
+        draws = self.draws
+        if draws.cluster is None:
+            return None
+        return Clusters.of(self.groups, self.group, draws.cluster, draws.amount, draws.squares)
+
     def variance(self, of_row: Array) -> Array:
-        """The one place that takes rows to be independent draws."""
+        """If the rows were independent."""
         return self.total(self.draws.squares * of_row * of_row)
+
+    def design(self, of_row: Array, rests_on: Array | float = 1.0) -> Design | None:
+        return None if self._clusters is None else self._clusters.design(np.nan_to_num(of_row), rests_on)
+
+    def inflation(self, of_row: Array, rests_on: Array | float = 1.0) -> Array | float:
+        """How many rows are worth one independent row."""
+        design = self.design(of_row, rests_on)
+        return design.inflation(self.z) if design else 1.0
 
     def size(self, chosen: Array | bool = True) -> tuple[Array, Array]:
         """The weight of some rows, and Kish's effective number of them."""
@@ -74,7 +92,8 @@ def _roc_auc(column: Column, value: Array) -> Influence:
         (placement - value[steps.group]) * (np.sqrt(np.where(rows > 1, rows / (rows - 1), 1)) / weight)[steps.group]
         for placement, weight, rows in zip(placements, (positives, negatives), (m, n), strict=True)
     )
-    return Influence(np.where(draws.positive, of_positive[draws.step], of_negative[draws.step]), np.minimum(m, n))
+    of_row = np.where(draws.positive, of_positive[draws.step], of_negative[draws.step])
+    return Influence(of_row, np.minimum(m, n), rests_on=draws.positive == column.each(m <= n))
 
 
 def _average_precision(column: Column, value: Array) -> Influence:
@@ -86,7 +105,9 @@ def _average_precision(column: Column, value: Array) -> Influence:
     raised, lowered = (running_sums(a[::-1], -steps.group[::-1])[::-1] for a in (part, part * precision))
     of_row = draws.positive * (precision - value[steps.group] + raised)[draws.step] - lowered[draws.step]
     size = column.size()[1]  # scores in random order beat the prevalence by about log(n) / n
-    return Influence(of_row / column.each(positives), rows, bias=(1 - value) * np.log(size) / size)
+    return Influence(
+        of_row / column.each(positives), rows, bias=(1 - value) * np.log(size) / size, rests_on=draws.positive
+    )
 
 
 def _mean_loss(column: Column, losses: Array, at_least: Array | float) -> Influence:
@@ -117,7 +138,8 @@ def _calibration_error(column: Column, value: Array) -> Influence:
     for term in SCORE_METRICS["calibration_error"].row_terms.values():
         gap = term(row)
         signed += gap * column.each(np.sign(column.total(gap * column.draws.amount)))
-        noise += np.maximum(column.variance(gap), column.variance(expected * (gap != 0))) ** 0.5
+        variance = np.maximum(column.variance(gap), column.variance(expected * (gap != 0)))
+        noise += (variance * column.inflation(gap / column.each(weight), gap != 0)) ** 0.5
     return Influence(column.centred(signed), rows, noise=noise * np.sqrt(2 / np.pi) / weight)
 
 

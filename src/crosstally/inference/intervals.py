@@ -16,6 +16,7 @@ from crosstally.derive.matrix import Matrix
 from crosstally.derive.sets import LabelSets
 from crosstally.formulas.counts import METRICS, Metric
 from crosstally.inference.margins import class_margins, group_margins, normal_quantile
+from crosstally.inference.sample import Sample
 from crosstally.inference.sensitivity import Sensitivity, plain_counts
 from crosstally.inference.sets import set_margins
 from crosstally.model.options import Layout
@@ -33,7 +34,7 @@ def _bounds(
 ) -> dict[str, pl.Series]:
     """Bounds for `values`, whose rows are the reported classes and then each average's groups."""
     slots = scorer.slots
-    intervals = _Intervals(Sensitivity(slots, scorer.terms), scorer.terms, normal_quantile(level))
+    intervals = _Intervals.of(scorer, normal_quantile(level))
     classes, groups = len(slots.shown), slots.matrix.groups
     bounds: dict[str, pl.Series] = {}
     for metric in (metric for metric in scorer.metrics if metric.has_interval):
@@ -60,13 +61,16 @@ def _bounds(
 class _Intervals:
     """Each method gives two rows: the low ends and the high ends."""
 
-    model: Sensitivity
+    sample: Sample
     terms: Mapping[str, Array]
-    z: float
+
+    @classmethod
+    def of(cls, scorer: Scorer, z: float) -> _Intervals:
+        return cls(Sample([Sensitivity(scorer.slots, scorer.terms)], z), scorer.terms)
 
     @property
     def slots(self) -> Slots:
-        return self.model.slots
+        return self.sample.slots
 
     def of_classes(self, metric: Metric, value: Array) -> Array:
         if metric.proportion:
@@ -76,22 +80,20 @@ class _Intervals:
             return np.asarray(function(self.of_classes(METRICS[base], value)))
         if metric.ratio_of:
             return self._of_ratio(*(METRICS[name] for name in metric.ratio_of))
-        down, up = class_margins([self.model], metric, self.z)
+        down, up = class_margins(self.sample, metric)
         return np.stack([value - down[self.slots.shown], value + up[self.slots.shown]])
 
     def of_groups(self, metric: Metric, scope: str, value: Array) -> Array:
         matrix = self.slots.matrix
         if isinstance(matrix, LabelSets) and metric.on_sets == "rows":
             scorer = Scorer(Slots.of(matrix.judged_whole(metric)), [metric])
-            return _Intervals(Sensitivity(scorer.slots, scorer.terms), scorer.terms, self.z).of_groups(
-                metric, scope, value
-            )
+            return self.of(scorer, self.sample.z).of_groups(metric, scope, value)
         if isinstance(matrix, LabelSets):
-            down, up = set_margins(self.model, matrix, metric, scope, self.z)
+            down, up = set_margins(self.sample, matrix, metric, scope)
         elif metric.proportion and scope == "matrix":
             return self._wilson(metric)[:, self.slots.starts]
         else:
-            down, up = group_margins([self.model], metric, scope, self.z)
+            down, up = group_margins(self.sample, metric, scope)
         zero_division = self.slots.matrix.options.zero_division
         if scope == "macro" and zero_division in (0, 1):
             # A class that scores 0 / 0 could truly score anything.
@@ -115,9 +117,15 @@ class _Intervals:
 
     def _wilson(self, metric: Metric) -> Array:
         """On Kish's effective number of rows, which without weights is the number of rows."""
+        sample, is_whole = self.sample, metric.kind == "matrix"
+        inflation = (
+            sample.group_inflation(metric, "matrix")[self.slots.group] if is_whole else sample.class_inflation(metric)
+        )
         successes, trials = metric.formula(plain_counts(self.slots, self.terms))
-        _, squares = metric.formula(plain_counts(self.slots, self.model.squares))
-        return wilson(quotient(successes, trials, 0.0)[0], quotient(trials * trials, squares, 0.0)[0], self.z)
+        _, squares = metric.formula(plain_counts(self.slots, sample.models[0].squares))
+        return wilson(
+            quotient(successes, trials, 0.0)[0], quotient(trials * trials, squares, 0.0)[0] / inflation, sample.z
+        )
 
 
 def wilson(share: Array, n: Array, z: float) -> Array:

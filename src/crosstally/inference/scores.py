@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from crosstally.derive.scores.report import Scored
 from crosstally.formulas.scores import ScoreMetric
+from crosstally.inference import student
 from crosstally.inference.influence import INFLUENCES, Column, Influence
 from crosstally.inference.margins import normal_quantile
 from crosstally.util.codes import Array, quotient
@@ -24,9 +26,10 @@ from crosstally.util.codes import Array, quotient
 def bounds(scored: Scored, metric: ScoreMetric, averages: Sequence[str], level: float) -> tuple[Array, Array]:
     """The low and high ends of `scored.with_averages`."""
     values, z, width = scored.with_averages(metric, averages), normal_quantile(level), scored.cells.task.width
-    columns, influences = _influences(scored, metric)
+    columns, influences = _influences(scored, metric, z)
     top = metric.highest if width > 2 or math.isinf(metric.highest) else 1.0
-    deviations = np.column_stack([c.variance(i.of_row) ** 0.5 for c, i in zip(columns, influences, strict=True)])
+    own_deviations, influences = zip(*map(_as_drawn, columns, influences), strict=True)
+    deviations = np.column_stack(own_deviations)
     if width > 1 and not metric.per_class:
         joint = _joint(columns, [influence.of_row for influence in influences], deviations.sum(1))
         whole = Influence(
@@ -46,34 +49,46 @@ def bounds(scored: Scored, metric: ScoreMetric, averages: Sequence[str], level: 
 @np.errstate(divide="ignore", invalid="ignore")
 def comparison(scored: Scored, metrics: Sequence[ScoreMetric], level: float) -> pl.DataFrame:
     """`*by, metric, a, b, delta, delta_low, delta_high, p_value`, for the two models of `scored`."""
-    parts, groups = [], np.arange(scored.cells.groups)
+    parts, groups, z = [], np.arange(scored.cells.groups), normal_quantile(level)
     for metric in metrics:
-        (a, b), ((column, _), (first, second)) = scored.values(metric).T, _influences(scored, metric)
-        deviation, rows = column.variance(second.of_row - first.of_row) ** 0.5, first.rows
+        (a, b), ((column, _), (first, second)) = scored.values(metric).T, _influences(scored, metric, z)
+        of_row = second.of_row - first.of_row
+        deviation, design = column.variance(of_row) ** 0.5, column.design(of_row, first.rests_on)
+        inflation = design.inflation(z) if design else 1.0
+        rows = first.rows / inflation
         one_row = np.maximum(first.worst, second.worst) / (rows + 1)
-        reach = np.hypot(_student(normal_quantile(level), rows) * deviation, one_row)
+        reach = np.hypot(student.quantile(z, rows - 1) * deviation * inflation**0.5, one_row)
         widest = math.inf if math.isinf(metric.highest) else 1.0
         low, high = (b - a - reach - second.noise).clip(-widest), (b - a + reach + first.noise).clip(None, widest)
         statistic = np.where(a == b, 0, np.where(deviation > 0, abs(b - a) / deviation, np.nan))
         # A biased figure's difference is not centred on zero, and one row has no variance.
-        p_value = np.vectorize(math.erfc, [float])(
-            np.where((rows > 1) & (first.noise == 0), statistic, np.nan) / 2**0.5
-        )
+        statistic = np.where((first.rows > 1) & (first.noise == 0), statistic, np.nan)
+        p_value = design.p_value(statistic) if design else np.vectorize(math.erfc, [float])(statistic / 2**0.5)
         figures = {"a": a, "b": b, "delta": b - a, "delta_low": low, "delta_high": high, "p_value": p_value}
         parts.append(pl.DataFrame({"group": groups}).with_columns(metric=pl.lit(metric.name), **figures))
     table = pl.concat(parts).sort("group", maintain_order=True).with_columns(pl.col("p_value").fill_nan(None))
     return pl.DataFrame([*scored.cells.key_columns(table["group"].to_numpy()), *table.drop("group")])
 
 
-def _influences(scored: Scored, metric: ScoreMetric) -> tuple[list[Column], list[Influence]]:
-    columns = [Column(draws, scored.cells.groups, scored.cells.task.width) for draws in scored.draws]
+def _influences(scored: Scored, metric: ScoreMetric, z: float) -> tuple[list[Column], Sequence[Influence]]:
+    columns = [Column(draws, scored.cells.groups, scored.cells.task.width, z) for draws in scored.draws]
     values = scored.values(metric).T
     return columns, [INFLUENCES[metric.name](column, value) for column, value in zip(columns, values, strict=True)]
 
 
+def _as_drawn(column: Column, influence: Influence) -> tuple[Array, Influence]:
+    """The deviation, and the influence with as many rows as its clusters are worth."""
+    inflation = column.inflation(influence.of_row, influence.rests_on)
+    deviation = (column.variance(influence.of_row) * inflation) ** 0.5
+    return deviation, replace(influence, rows=influence.rows / inflation, bias=influence.bias * inflation)
+
+
 def _joint(columns: Sequence[Column], of_rows: Sequence[Array], at_most: Array) -> Array:
     """The deviation of a sum over the score columns. A tally does not know how they vary together."""
-    return columns[0].variance(np.sum(of_rows, axis=0)) ** 0.5 if columns[0].draws.aligned else at_most
+    if not columns[0].draws.aligned:
+        return at_most
+    of_row = np.sum(of_rows, axis=0)
+    return np.asarray((columns[0].variance(of_row) * columns[0].inflation(of_row)) ** 0.5)
 
 
 def _diversity(
@@ -93,7 +108,7 @@ def _diversity(
 def _reach(value: Array, deviation: Array, influence: Influence, z: float, top: float) -> Array:
     """How far down and how far up."""
     spread, contrary = value * (1 - value / top), z * z / (influence.rows + z * z)
-    k = np.where(spread > 0, (_student(z, influence.rows) * deviation) ** 2 / spread, 0)
+    k = np.where(spread > 0, (student.quantile(z, influence.rows - 1) * deviation) ** 2 / spread, 0)
     low, high = ((value + k / 2 + sign * np.sqrt(k * spread.clip(0) + k * k / 4)) / (1 + k / top) for sign in (-1, 1))
     down, up = np.maximum(value - low, contrary * value), np.maximum(high - value, contrary * (influence.worst - value))
     return np.stack([down + influence.bias + influence.noise, up])
@@ -102,9 +117,3 @@ def _reach(value: Array, deviation: Array, influence: Influence, z: float, top: 
 def wilson(share: Array, rows: Array, z: float) -> tuple[Array, Array]:
     centre, reach = rows * share + z * z / 2, z * np.sqrt(rows * share * (1 - share) + z * z / 4)
     return (centre - reach) / (rows + z * z), (centre + reach) / (rows + z * z)
-
-
-def _student(z: float, rows: Array) -> Array:
-    """Student's quantile, by the first terms of its expansion about the normal one."""
-    freedom = np.maximum(rows - 1, 1)
-    return np.asarray(z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2))

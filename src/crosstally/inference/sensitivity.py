@@ -7,7 +7,7 @@ do. All of them happen at once, in arrays with a row for each change and a colum
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,7 +72,7 @@ class Sensitivity:
         steps = {name: -np.minimum(self._visible(row), self.terms[name]) for name, row in rows.items()}
         return self._effects(metric, scope, steps, -1)
 
-    def of_adding(self, metric: Metric, scope: str, rows: float) -> Effects:
+    def of_adding(self, metric: Metric, scope: str, rows: Array) -> Effects:
         return self._effects(metric, scope, dict.fromkeys(OUTCOMES, self._visible(rows * self.row_weight)), 1)
 
     def _visible(self, step: Array) -> Array:
@@ -94,6 +94,16 @@ class Sensitivity:
         changes = np.nan_to_num(values[1:] - values[0], posinf=0.0, neginf=0.0)
         sizes = np.abs(np.stack(list(steps.values())))
         return Effects(self.slots, dict(zip(steps, quotient(changes, sizes, 0.0), strict=True)))
+
+
+def group_effects(models: Sequence[Sensitivity], metric: Metric, scope: str) -> Array:
+    """For each cell, how removing a unit of its weight moves its group's score."""
+    return difference([m.of_removing(metric, scope).on_group(m.slots.actual, m.slots.predicted) for m in models])
+
+
+def difference(values: Sequence[Array]) -> Array:
+    """One model's values, or the second's minus the first's."""
+    return values[0] if len(values) == 1 else values[1] - values[0]
 
 
 def plain_counts(slots: Slots, terms: Mapping[str, Array]) -> Counts:

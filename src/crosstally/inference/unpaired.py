@@ -9,11 +9,15 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from crosstally.derive.classes import Slots
 from crosstally.derive.matrix import Matrix
 from crosstally.derive.ratios import class_figure_names, named_classes
 from crosstally.formulas.counts import AVERAGES, find_metric
 from crosstally.inference import intervals
+from crosstally.inference.margins import normal_quantile
 from crosstally.inference.paired import COLUMNS
+from crosstally.inference.sample import Sample
+from crosstally.inference.sensitivity import Sensitivity
 from crosstally.labels import is_named
 from crosstally.model.figures import Target
 from crosstally.model.options import Layout
@@ -24,7 +28,10 @@ def comparison(matrix: Matrix, targets: Sequence[Target], level: float) -> pl.Da
     """`*by, metric, a, b, delta, delta_low, delta_high, p_value`. What one sample lacks is null."""
     keys, pair = encode_rows(matrix.keys[1:], matrix.groups)
     numbered = replace(matrix, by=("side", "pair", "rows"), options=replace(matrix.options, ci=level))
-    numbered = replace(numbered, keys=[matrix.keys[0], pl.Series(pair), pl.Series(matrix.totals(), dtype=pl.Float64)])
+    slots = Slots.of(matrix)
+    sample = Sample([Sensitivity(slots, slots.outcomes())], normal_quantile(level))
+    rows = matrix.totals() / sample.group_inflation(find_metric("accuracy"), "matrix")
+    numbered = replace(numbered, keys=[matrix.keys[0], pl.Series(pair), pl.Series(rows)])
     frame = pl.concat([_compare(numbered, target) for target in targets]).sort("pair", maintain_order=True)
     named = [key[frame["pair"]].alias(name) for key, name in zip(keys, matrix.by[1:], strict=True)]
     return pl.DataFrame([*named, *frame.select(COLUMNS)])
@@ -62,7 +69,7 @@ def _compare(matrix: Matrix, target: Target) -> pl.DataFrame:
 
 
 def _pearson(both: pl.DataFrame) -> pl.Series:
-    """The two-sided chi-squared test of two proportions."""
+    """The two-sided chi-squared test of two proportions. With clusters, on the rows that each is worth."""
     m, n = pl.col("rows"), pl.col("rows_b")
     pooled = (pl.col("a") * m + pl.col("b") * n) / (m + n)
     z = both.select((pl.col("delta").abs() / (pooled * (1 - pooled) * (1 / m + 1 / n)).sqrt()).fill_nan(0))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +33,7 @@ class Grouped:
     # An entry for each cell:
     group: Array
     count: Array  # rows, or their weight
+    cluster: Array | None = field(default=None, kw_only=True)  # a code for its key, alike in every group
 
     @property
     def groups(self) -> int:
@@ -102,14 +103,33 @@ def settle(cells: Cells, options: Options, *, also_required: Sequence[str] = (),
     limits.check_classes(len(classes))
     if cells.from_text and classes.dtype == pl.String:
         variants.check_case(classes, options.listed)
-    keys, group = encode_rows([frame.get_column(role) for role in by_roles(len(cells.by))], frame.height)
+    by = options.grouping(cells.by)
+    keys, group = encode_rows([frame.get_column(role) for role in by_roles(len(by))], frame.height)
+    cluster = None if options.cluster is None else _clusters(frame, by_roles(len(cells.by))[-1], group, options.cluster)
     count = frame.get_column("weight" if cells.weighted else "rows").to_numpy()
     if cells.weighted:
         limits.check_weights(np.bincount(group, count))
     if omitted is not None:
         notes.append(f"Left out: {plural(int(omitted['rows'].sum()), 'row')} with a missing value.")
-    grouped = Grouped(options, cells.by, keys, omitted, notes, group, count)
+    grouped = Grouped(options, by, keys, omitted, notes, group, count, cluster=cluster)
     return Settled(replace(cells, frame=frame), grouped, classes, list(codes.reshape(len(roles), frame.height)))
+
+
+def _clusters(frame: pl.DataFrame, role: str, group: Array, name: str) -> Array:
+    key = frame.get_column(role)
+    if key.has_nulls():
+        raise CrosstallyError(
+            f"The cluster {name!r} is missing in {plural(rows_in(frame.filter(key.is_null())), 'row')}. Give each such "
+            "row a key, of its own if it stands alone, or leave them out with where (--where)."
+        )
+    codes, last = encode(key)[1], np.zeros(group.max(initial=0) + 1, np.intp)
+    last[group] = codes
+    if len(codes) and (last[group] == codes).all():
+        raise CrosstallyError(
+            f"The cluster {name!r} has one value{' in each group' * (len(last) > 1)}, and one draw shows no variance. "
+            "Name the column whose values were sampled, such as the user or the document."
+        )
+    return codes
 
 
 def _without_ignored(cells: Cells, options: Options, notes: list[str]) -> Cells:

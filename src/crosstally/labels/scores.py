@@ -179,6 +179,7 @@ class Scanned:
     code: Array
     group: Array
     has_gaps: bool
+    cluster: Array | None
 
 
 @dataclass(frozen=True)
@@ -228,7 +229,11 @@ class ScoreCells(Grouped):
         code = np.full(self.scanned_cells, width + 1, np.min_scalar_type(width + 1))
         group = np.zeros(self.scanned_cells, np.int32)
         code[places], group[places] = self.code[self.scored], self.group[self.scored]
-        return Scanned(code, group, has_gaps=len(places) < self.scanned_cells)
+        cluster = None
+        if self.cluster is not None:
+            cluster = np.zeros(self.scanned_cells, np.int32)
+            cluster[places] = self.cluster[self.scored]
+        return Scanned(code, group, len(places) < self.scanned_cells, cluster)
 
     @cached_property
     def support(self) -> Array:

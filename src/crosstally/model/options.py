@@ -35,6 +35,7 @@ class Options:
     missing: Missing = "error"
     threshold: float | None = None
     ci: float | None = None
+    cluster: str | None = None  # its name. It is counted as the last key, and makes no groups
     output: Output | None = None
     engine: Engine | None = None
     encoding: str = "utf-8"
@@ -78,6 +79,10 @@ class Options:
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
+
+    def grouping(self, keys: tuple[str, ...]) -> tuple[str, ...]:
+        """Those of the counted keys that make groups."""
+        return keys if self.cluster is None else keys[:-1]
 
     @property
     def listed(self) -> Sequence[Any]:

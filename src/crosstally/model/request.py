@@ -101,7 +101,7 @@ class Request:
 
     @cached_property
     def by(self) -> tuple[str, ...]:
-        return tuple(self.names[role] for role in self.groups)
+        return self.options.grouping(tuple(self.names[role] for role in self.groups))
 
     @cached_property
     def keys(self) -> list[str]:
@@ -121,6 +121,15 @@ class Request:
         """The same request of rows that are chosen already, and have just these roles, each under its own name."""
         options = replace(self.options, where=None)
         return replace(self, columns={role: role for role in roles}, options=options, derived={}, filter=None)
+
+    def unclustered(self) -> Request:
+        """The same request, for what has no interval."""
+        groups = self.groups[: len(self.by)]
+        columns = {role: column for role, column in self.columns.items() if role in groups or not is_key(role)}
+        names = {role: name for role, name in self.names.items() if role in columns}
+        derived = {role: key for role, key in self.derived.items() if role in columns}
+        options = replace(self.options, cluster=None)
+        return replace(self, columns=columns, names=names, derived=derived, groups=groups, options=options)
 
     def column_names(self, source: str, also: type = str) -> dict[str, Any]:
         """Each role's column name, for a source that can be addressed in no other way."""

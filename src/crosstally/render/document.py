@@ -51,3 +51,8 @@ class Document:
 
 def cut_note(size: int, what: str) -> str:
     return f"The worst {PAGE_ROWS:,} of {size:,} {what}. CSV and JSON have them all." if size > PAGE_ROWS else ""
+
+
+def interval_note(level: float, cluster: str | None) -> str:
+    draws = "assume independent rows" if cluster is None else f"take the rows of each {cluster!r} as one draw"
+    return f"Brackets hold {level * 100:g}% intervals, which {draws}."

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import polars as pl
 
 from crosstally.api import results
-from crosstally.api.call import Call, loaded_tally
+from crosstally.api.call import Call, column_name, loaded_tally
 from crosstally.api.keywords import Baseline, Keys, Table
 from crosstally.api.parameters import documented
 from crosstally.derive import change
@@ -85,7 +85,8 @@ def _is_average(target: Target) -> bool:
 def two_periods(before: Any, after: Any, by: Any, keywords: Mapping[str, Any]) -> Matrix:
     """Two tallies under one set of label rules. The first key is 0 for `before` and 1 for `after`."""
     tallies = [loaded_tally(before), loaded_tally(after)]
-    by = [name for name in tallies[1].by if name in tallies[0].by] if by is None else by
+    cluster = column_name(keywords.get("cluster"), "")
+    by = [name for name in tallies[1].by if name in tallies[0].by and name != cluster] if by is None else by
     calls = [Call.of(None, None, by, {**keywords, "data": tally}) for tally in tallies]
     check_addable(parts := [call.cells() for call in calls])
     for part in parts:

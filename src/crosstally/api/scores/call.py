@@ -50,6 +50,8 @@ class ScoreCall:
         """With `models`, several named columns are models' unless they are named after classes."""
         data = keywords.get("data")
         if isinstance(data, Tally) or (y_true is None and y_score is None and is_paths(data)):
+            if keywords.get("cluster") is not None:
+                raise CrosstallyError("A score tally's bands do not allow for clusters. Pass the table of rows.")
             call = Call.of(y_true, y_score, by, keywords, scores_positive=True)
             return cls._of(call, replace(_task_of_tally(call), counts_misses=counts_misses))
         columns, named = _score_columns(y_score, with_table=data is not None)

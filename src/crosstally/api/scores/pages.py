@@ -14,7 +14,7 @@ from crosstally.derive.scores.calibration import calibration
 from crosstally.derive.scores.curves import Sweep
 from crosstally.formulas.scores import SCORE_METRICS
 from crosstally.labels.scores import ScoreCells
-from crosstally.render.document import Document, Section
+from crosstally.render.document import Document, Section, interval_note
 from crosstally.render.figures import Card, titled
 from crosstally.render.grid import Grid, group_titles, label
 from crosstally.render.lines import Chart, calibration_chart, precision_recall_chart, roc_chart
@@ -29,7 +29,7 @@ def report(evaluation: ScoreEvaluation) -> Document:
     if not cells.has_probabilities():
         notes.append("The scores run from {:g} to {:g}, so they have no losses.".format(*cells.score_range()))
     if cells.options.ci is not None:
-        notes.append(f"Brackets hold {cells.options.ci * 100:g}% intervals, which assume independent rows.")
+        notes.append(interval_note(cells.options.ci, cells.options.cluster))
     if evaluation.baseline is not None:
         notes.append("Parentheses hold the change from the baseline.")
     if scored.is_banded:
@@ -41,6 +41,7 @@ def sections(call: ScoreCall, cells: ScoreCells, document: Document, digits: int
     if document.table.is_empty():
         return []
     # One more scan, by bands, gives every curve in flat memory.
+    call = replace(call, task=replace(call.task, request=call.task.request.unclustered()))
     tally = Tally(call.run(tallied))
     tally = tally.rollup() if cells.task.width > 1 else tally
     banded = call.on_tally(tally)

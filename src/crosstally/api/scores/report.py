@@ -40,6 +40,7 @@ def score_report(
     metrics: Iterable[str] | None = None,
     averages: Iterable[str] | None = None,
     ci: float | None = None,
+    cluster: Values = None,
     baseline: Baseline | None = None,
     **options: Unpack[Ranking],
 ) -> Table:
@@ -53,7 +54,8 @@ def score_report(
     [0.75, 1.0]
     """
     layout = ScoreLayout.of(metrics, averages)
-    call = ScoreCall.of(y_true, y_score, by, {**options, "ci": ci}, models=True)
+    call = ScoreCall.of(y_true, y_score, by, {**options, "ci": ci, "cluster": cluster}, models=True)
+    call.call.giving_intervals(ci is not None)
     return call.tidy(lambda backend, task: ScoreEvaluation.of(backend, task, layout, baseline).report(), layout.columns)
 
 
@@ -63,7 +65,7 @@ def check_scores(
     """`check`, for gates on the metrics of scores."""
     gates = Gate.parse_all(require, Target.in_scores, baseline=baseline is not None)
     call, layout = ScoreCall.of(y_true, y_score, by, options, models=True), ScoreLayout.of([], None)
-    _refuse_label_options(call.call)
+    _refuse_label_options(call.call.giving_intervals(any(gate.target.end for gate in gates)))
     check_key_names(call.call.by, ["scope", "label"])
     evaluation: ScoreEvaluation = call.run(partial(ScoreEvaluation.of, layout=layout, baseline=baseline, gates=gates))
     return evaluation.verdict(call.call.options.output or call.call.source.output)

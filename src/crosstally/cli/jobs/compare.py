@@ -12,7 +12,7 @@ from crosstally.cli.output import Output, progress_on_terminal
 from crosstally.cli.storing import Into
 from crosstally.errors import CrosstallyError
 from crosstally.model.figures import Gate, Target, names_scores
-from crosstally.render.document import Document
+from crosstally.render.document import Document, interval_note
 
 
 def run(arguments: Arguments, stack: ExitStack) -> int:
@@ -33,7 +33,7 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
         table = api.compare(*columns, data=data, ci=level, output="polars", **options)
     legend = [
         f"a is {columns[1]!r}, b is {columns[2]!r}, and delta is b - a.",
-        f"Brackets hold {level * 100:g}% intervals, which assume independent rows.",
+        interval_note(level, arguments["cluster"]),
     ]
     if arguments["missing"] in ("drop", "wrong") and names_scores(metrics):
         legend.append("Left out: any row with no truth, or that lacks either score.")

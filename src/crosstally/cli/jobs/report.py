@@ -38,7 +38,7 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
         )
     # Where SQL can compute the report, nothing travels.
     in_python = call.models or baseline or arguments["ci"] or arguments["engine"] or arguments["ignore_case"]
-    if into and into.alone and into.target is data and not in_python:
+    if into and into.alone and into.target is data and not (in_python or arguments["cluster"]):
         options = {"by": given.slices(arguments), "metrics": metrics, "averages": averages, **given.keywords(arguments)}
         api.write_report(*given.columns(arguments), data=data, **into.options, **options)
         return 0

@@ -31,6 +31,7 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
     output = Output.of(arguments, files, digits=4)
     options = given.keywords(arguments) | {"data": data, "ci": arguments["ci"]}
     call = ScoreCall.of(y_true, score_columns(columns) or None, given.slices(arguments), options, models=True)
+    call.call.giving_intervals(arguments["ci"] is not None or any(gate.target.end for gate in gates))
     check_key_names(call.call.by, ["scope", "label", *layout.columns])
     into = Into.of(arguments, data)
     with progress_on_terminal():

@@ -49,6 +49,7 @@ class Draws:
     squares: Array  # the sum of their squared weights
     # Every column has the same rows in the same order. A tally's columns do not.
     aligned: bool = True
+    cluster: Array | None = None
 
 
 def by_side(cells: ScoreCells, name: str, values: Array, side: Array) -> dict[str, Array]:

@@ -30,6 +30,7 @@ class Rows:
     scores: list[Array]
     weight: Array | None
     repeats: Array | None = None  # how many rows each stands for, where a database has counted them already
+    cluster: Array | None = None
 
     @classmethod
     def of(
@@ -47,7 +48,8 @@ class Rows:
         kept = code <= width if of_cell.has_gaps else slice(None)
         group = of_cell.group[first:].take(cell)[kept] if cells.groups > 1 else None
         weight, repeats = (None if values is None else values[kept] for values in (weight, repeats))
-        return cls(cells.groups, group, code[kept], [score[kept] for score in scores], weight, repeats)
+        cluster = None if of_cell.cluster is None else of_cell.cluster[first:].take(cell)[kept]
+        return cls(cells.groups, group, code[kept], [score[kept] for score in scores], weight, repeats, cluster)
 
     @classmethod
     def joined(cls, parts: Sequence[Rows]) -> Rows:
@@ -57,7 +59,9 @@ class Rows:
         if len(parts) == 1:
             return parts[0]
         scores = [np.concatenate(column) for column in zip(*(part.scores for part in parts), strict=True)]
-        return cls(parts[0].groups, whole("group"), whole("code"), scores, whole("weight"), whole("repeats"))
+        return cls(
+            parts[0].groups, whole("group"), whole("code"), scores, *map(whole, ("weight", "repeats", "cluster"))
+        )
 
     @property
     def amount(self) -> Array | float:
@@ -83,7 +87,7 @@ class Rows:
         step[order.rows()] = order.is_last.cumsum() - order.is_last
         amount = np.broadcast_to(self.amount, len(scores))
         squares = amount if self.weight is None else amount**2 / (1 if self.repeats is None else self.repeats)
-        return Draws(self._steps(scores, order), step, positive, scores, amount, squares)
+        return Draws(self._steps(scores, order), step, positive, scores, amount, squares, cluster=self.cluster)
 
     def _steps(self, scores: Array, order: Sorted) -> Steps:
         rows, positive = order.rows(), order.positive()
