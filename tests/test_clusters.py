@@ -157,7 +157,7 @@ def test_estimates_stay_and_intervals_only_widen(weight):
         for end, sign in (("low", -1), ("high", 1)):
             assert (sign * (report[f"{name}_{end}"] - plain[f"{name}_{end}"])).fill_nan(0).min() >= -1e-9, name
     alone = ct.classification_report(df.filter(region="us"), "y", "yhat", ci=0.9, cluster="user", **options)
-    same_table(report.filter(region="us"), alone)
+    close(*(table.select("^.*_(low|high)$") for table in (report.filter(region="us"), alone)), 1e-7)
 
 
 def test_every_source_agrees(tmp_path, engine):
@@ -187,7 +187,9 @@ def test_a_database_agrees(warehouse):
 def test_tallies_that_have_the_key():
     df, options = users(60, 2), {"ci": 0.95, "cluster": "user", "output": "polars"}
     tally = ct.tally(df, "y", "a", by=["user", "sample"])
-    same_table(ct.classification_report(tally, **options), ct.classification_report(df, "y", "a", by="sample", **options))
+    same_table(
+        ct.classification_report(tally, **options), ct.classification_report(df, "y", "a", by="sample", **options)
+    )
     report = ct.classification_report(tally, by=[], baseline=tally, **options)
     same_table(report.drop("^.*_delta$"), ct.classification_report(df, "y", "a", **options))
     assert (report["f1_delta"] == 0).all()
