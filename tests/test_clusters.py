@@ -160,13 +160,35 @@ def test_estimates_stay_and_intervals_only_widen(weight):
     close(*(table.select("^.*_(low|high)$") for table in (report.filter(region="us"), alone)), 1e-7)
 
 
+def test_billions_of_rows_in_a_cluster():
+    options = {"counts": "n", "ci": 0.95, "cluster": "user", "metrics": ["f1", "mcc"], "averages": "macro"}
+    few, many = (ct.classification_report(users(80).with_columns(n=n), "y", "a", **options) for n in (100, 10**12))
+    close(*(table.select("^.*_(low|high)$") for table in (few, many)), 0.01)
+
+
+def test_the_page_allows_for_clusters_or_says_nothing_of_noise(run, tmp_path):
+    df = users(40, 3).with_columns(day=pl.date(2026, 3, pl.col("sample") + 1))
+    df.write_parquet(tmp_path / "rows.parquet")
+    ct.tally(df, "y", "y").save(tmp_path / "last.parquet")
+    arguments = ["report", "rows.parquet", "y", "a", "--cluster", "user"]
+    run(*arguments, "--by", "day", "--baseline", "last.parquet", "-o", "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "as one draw" in page
+    assert "more than noise" not in page
+    assert "within noise" not in page
+    assert "rows to be independent" in run(*arguments, "--ci", 0.9, "--over", "sample", status=2).stderr
+    assert "cluster would do nothing" in run(*arguments, status=2).stderr
+
+
 def test_every_source_agrees(tmp_path, engine):
     df = users(40, 2).with_columns(user="u" + (pl.col("user") % 50).cast(pl.String))
     df.write_csv(tmp_path / "rows.csv")
     options = {"by": "sample", "cluster": "user", "ci": 0.95, "output": "polars"}
     calls = [
         lambda data, **more: ct.classification_report(data, "y", ["a", "b"], sample_weight="w", **options, **more),
-        lambda data, **more: ct.compare(data, "y", "a", "b", metrics=["each.f1"], **options, **more),
+        lambda data, **more: ct.compare(
+            data, "y", "a", "b", metrics=["each.f1", "each.tp", "each.lr_positive"], **options, **more
+        ),
         lambda data, **more: ct.compare(data, "last", "p", "q", threshold=(0.4, 0.6), **options, **more),
     ]
     for call in calls:

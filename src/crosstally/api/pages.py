@@ -132,8 +132,10 @@ def _headline(whole: Evaluation, asked: Layout, tones: changes.Tones, digits: in
     f1 = [Card(f"{titled(average)} F1", figure, tones.get(f"{average}.f1", "")) for average, figure in averages]
     total = matrix.totals().sum()
     size = Card("Weight", f"{total:,.{digits:d}f}") if matrix.weighted else Card("Rows", f"{total:,}")
-    notes = [f"Brackets hold {whole.level * 100:g}% intervals."] if matrix.options.ci else []
-    if whole.baseline:
+    notes = [interval_note(whole.level, matrix.options.cluster)] if matrix.options.ci else []
+    if whole.baseline and matrix.options.cluster is not None:
+        notes.append("Changes from the baseline are not tested against noise.")
+    elif whole.baseline:
         notes.append("A change from the baseline is coloured only where it exceeds noise.")
     cards = [accuracy, *f1, *others, size, Card("Classes", f"{matrix.reported.sum():,}")]
     return Section("cards", "", cards, " ".join(notes))

@@ -31,7 +31,8 @@ def group_margins(sample: Sample, metric: Metric, scope: str) -> tuple[Array, Ar
     contrary = (z * z)[slots.group]
     variance = np.bincount(matrix.group, matrix.count_sq * effect**2, matrix.groups)
     # Derivatives, which is what ordinal metrics have, sum to nothing but rounding error.
-    bias = np.bincount(matrix.group, matrix.count * effect, matrix.groups) * inflation * (not metric.ordinal)
+    bias = np.bincount(matrix.group, matrix.count * effect, matrix.groups) * (not metric.ordinal)
+    bias = models[0].bias_of_draws(bias, inflation)
     adding = [model.of_adding(metric, scope, contrary) for model in models]
     own, other = _neighbours(slots)
     moves = [

@@ -56,7 +56,7 @@ class Sample:
 
     def class_inflation(self, metric: Metric) -> Array:
         """For each slot."""
-        if self.clusters is None:
+        if self.clusters is None or not metric.has_interval:
             return np.ones(len(self.slots.code))
         return self._class_design(self.clusters, metric).inflation(self.z)
 

@@ -75,6 +75,11 @@ class Sensitivity:
     def of_adding(self, metric: Metric, scope: str, rows: Array) -> Effects:
         return self._effects(metric, scope, dict.fromkeys(OUTCOMES, self._visible(rows * self.row_weight)), 1)
 
+    def bias_of_draws(self, bias: Array, inflation: Array) -> Array:
+        """For each group: the jackknife's bias grows with the rows that are removed at once. Rounding must not."""
+        removed = (self._visible(self.row_weight) / self.row_weight)[self.slots.starts]
+        return np.where(np.abs(bias) > 1e-6, bias * np.maximum(inflation / removed, 1), bias)
+
     def _visible(self, step: Array) -> Array:
         """Among billions of rows, the effect of one is lost in rounding."""
         return np.asarray(np.maximum(step, self._size * 1e-8))

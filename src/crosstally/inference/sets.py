@@ -46,7 +46,7 @@ def set_margins(sample: Sample, sets: LabelSets, metric: Metric, scope: str) -> 
     bias = sums(slots.group, sum(model.terms[name] * removing[name] for name in OUTCOMES) * slots.reported, sets.groups)
     if design:
         inflation = sample.over_labels(design, removing, variance).inflation(sample.z)
-        z, bias = z * np.sqrt(inflation), bias * inflation
+        z, bias = z * np.sqrt(inflation), model.bias_of_draws(bias, inflation)
     contrary = (z * z)[slots.group]
     adding = model.of_adding(metric, scope, contrary).of
     # A contrary row is wrong about as many labels as a usual row has.

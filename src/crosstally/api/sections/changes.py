@@ -34,7 +34,7 @@ _SHOWN = ("contribution", "before", "after", "rate", "mix", "rows_before", "rows
 
 def tones(evaluation: Evaluation, asked: Layout) -> Tones:
     """For the headline and the table of classes. The two runs are taken as independent samples."""
-    if not _has_baseline(evaluation):
+    if not _is_tested(evaluation):
         return {}
     metrics = [metric for metric in asked.metrics if metric.has_interval]
     layout = Layout.report(["accuracy", "f1", *(m.name for m in metrics)], ["macro", "weighted", *asked.averages])
@@ -73,9 +73,10 @@ def moved(evaluation: Evaluation, tones: Tones, digits: int) -> list[Section]:
     whole, largest = table["contribution"].sum(), top["contribution"][0]
     places = max(decimals({"delta": pl.Series([whole, largest / 5])}, digits).values())
     mix, rate = table["mix"].sum(), table["rate"].sum()
+    noise = f", which is {'more than' if target.text in tones else 'within'} noise" * _is_tested(evaluation)
     note = (
-        f"{'Accuracy' if shared else 'Macro F1'} moved by {whole:+z.{places}f}, which is "
-        f"{'more than' if target.text in tones else 'within'} noise: {rate:+z.{places}f} from changed scores (rate), "
+        f"{'Accuracy' if shared else 'Macro F1'} moved by {whole:+z.{places}f}{noise}: "
+        f"{rate:+z.{places}f} from changed scores (rate), "
         f"and {mix:+z.{places}f} from changed shares (mix)."
     )
     if table.height > _LISTED:
@@ -84,6 +85,11 @@ def moved(evaluation: Evaluation, tones: Tones, digits: int) -> list[Section]:
     header = [*label(pl.Series(shared or ["label"])), *(name.replace("_", " ") for name in _SHOWN)]
     bars = Bars.of_amounts(top["contribution"].to_numpy())
     return [Section("table", "What moved", replace(grid, header=header, bars=bars), note)]
+
+
+def _is_tested(evaluation: Evaluation) -> bool:
+    """The baseline is kept without clusters, so where rows come in them its noise is not known."""
+    return _has_baseline(evaluation) and evaluation.matrix.options.cluster is None
 
 
 def _has_baseline(evaluation: Evaluation) -> bool:

@@ -69,9 +69,8 @@ def trend(evaluation: Evaluation, digits: int) -> list[Section]:
     if not times:
         return []
     keys = [*[MODEL] * (matrix.by[0] == MODEL), times[0]]
-    rows = _each_group(
-        matrix_of(evaluation.counts[0].regrouped(keys), matrix.options), Layout.report(_FIGURES, "macro")
-    )
+    cells = evaluation.counts[0].regrouped([*keys, *evaluation.counts[0].by[len(matrix.by) :]])  # and any cluster
+    rows = _each_group(matrix_of(cells, matrix.options), Layout.report(_FIGURES, "macro"))
     *models, time = rows.get_columns()[: len(keys)]
     before = None
     if baseline is not None and baseline.totals().any() and not models:

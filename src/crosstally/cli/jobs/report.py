@@ -36,6 +36,10 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
             "--over adds weak slices to text, Markdown or HTML, and none is written. For a table of them, run "
             "crosstally slices."
         )
+    if over and arguments["cluster"]:
+        raise CrosstallyError(
+            "The search that --over asks for takes rows to be independent. Leave it out, or --cluster."
+        )
     # Where SQL can compute the report, nothing travels.
     in_python = call.models or baseline or arguments["ci"] or arguments["engine"] or arguments["ignore_case"]
     if into and into.alone and into.target is data and not (in_python or arguments["cluster"]):
