@@ -103,8 +103,12 @@ def test_summing_columns_runs_and_equals_sorting(classes, monkeypatch):
     monkeypatch.setattr(sets, "_by_columns", lambda *pair: calls.append(1) or by_columns(*pair))
     fast = report(truth, guess, ci=0.95)
     assert calls
+    if classes < sets._MOST_MARKED:
+        calls.clear()
+        same(report(lists(truth), lists(guess), ci=0.95), fast)
+        assert calls
     calls.clear()
-    same(report(sparse.csr_array(truth), sparse.csr_array(guess), ci=0.95), fast)
+    same(report(truth, guess, ci=0.95, counts=np.ones(len(truth), int)), fast)
     assert not calls
 
 

@@ -46,8 +46,14 @@ class Sets:
         starts = self.starts[start : start + length + 1]
         return Sets(self.name, self.known[rows], self.values[starts[0] : starts[-1]], starts - starts[0])
 
-    def matrix(self) -> Array:
+    def matrix(self, classes: int) -> Array:
         """As bytes. It is checked here, a cached chunk at a time."""
+        if self.starts is not None:
+            marks = np.zeros(self.rows * classes, np.uint8)
+            places = np.arange(0, len(marks), classes).repeat(np.diff(self.starts))
+            places += self.values
+            marks[places] = 1
+            return marks.reshape(self.rows, classes)
         if not _is_binary(self.values):
             raise CrosstallyError(
                 f"{self.name!r} is a matrix of more than 0 and 1. If it holds a score for each label, pass threshold= "
@@ -59,7 +65,7 @@ class Sets:
     def entries(self) -> tuple[Array, Array]:
         """Each label's row, and its code."""
         if self.starts is None:
-            return np.divmod(np.flatnonzero(self.matrix().view(np.bool_)), self.values.shape[1])
+            return np.divmod(np.flatnonzero(self.matrix(self.values.shape[1]).view(np.bool_)), self.values.shape[1])
         return np.arange(self.rows, dtype=np.uint32).repeat(np.diff(self.starts)), self.values
 
 

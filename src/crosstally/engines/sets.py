@@ -22,6 +22,9 @@ Group = Callable[[list[pl.Series], Mapping[str, pl.Series]], pl.DataFrame]
 
 # About this many labels, or elements of a matrix, are handled at a time.
 _CHUNK = 1 << 19
+# With up to this many classes, lists are marked in a matrix.
+_MOST_MARKED = 128
+_FOLD = 128
 _AMOUNTS = ("weight", "counts")
 _FOUND, _ADDED, _MISSED, _UNANSWERED = range(4)
 
@@ -41,12 +44,14 @@ def count(batch: Batch, request: Request, group: Group) -> tuple[pl.DataFrame, p
     truth, predicted, classes, declared = as_sets(batch, request)
     beside = {role: column.values.alias(role) for role, column in batch.items() if role not in ("actual", "predicted")}
     step = max(_CHUNK * truth.rows // max(truth.size + predicted.size, 1), 1)
-    is_plain = not beside and truth.is_dense and predicted.is_dense and truth.known.all() and predicted.known.all()
+    is_narrow = len(classes) <= _MOST_MARKED or (truth.is_dense and predicted.is_dense)
+    is_plain = bool(is_narrow and len(classes) and not beside and truth.known.all() and predicted.known.all())
+    step = min(step, max(_CHUNK // len(classes), 1)) if is_plain else step
     found: dict[int, _Outcomes] = {}
 
     def compare(start: int) -> None:
         pair = truth.slice(start, step), predicted.slice(start, step)
-        found[start] = _by_columns(*pair) if is_plain else _by_sorting(*pair, len(classes), start, request)
+        found[start] = _by_columns(*pair, len(classes)) if is_plain else _by_sorting(*pair, len(classes), start)
 
     for_each(compare, range(0, max(truth.rows, 1), step))
     chunks = [found[start] for start in sorted(found)]
@@ -67,7 +72,7 @@ def count(batch: Batch, request: Request, group: Group) -> tuple[pl.DataFrame, p
     return _as_cells(labelled, rows, classes), classes if declared else None
 
 
-def _by_sorting(truth: Sets, predicted: Sets, classes: int, start: int, request: Request) -> _Outcomes:
+def _by_sorting(truth: Sets, predicted: Sets, classes: int, start: int) -> _Outcomes:
     """One integer holds a label's row, its class and its side, so a sort puts the two sides of a hit together."""
     bits = max(classes - 1, 0).bit_length() + 1
     dtype: Any = np.uint32 if truth.rows << bits < 2**32 else np.uint64
@@ -79,11 +84,7 @@ def _by_sorting(truth: Sets, predicted: Sets, classes: int, start: int, request:
     (keys := np.concatenate(sides)).sort()
     if (repeated := keys[1:] == keys[:-1]).any():
         if not (keys[1:][repeated] & 1).all():
-            raise CrosstallyError(
-                f"A label repeats within one row of {request.names['actual']!r}, so that is no set of labels. If each "
-                "element is an item of its own, such as a token, pass flatten=True (--flatten). If the lists are "
-                "0 or 1 for each class, make them a matrix: a 2-d array, or a column of type Array."
-            )
+            raise _repeats(truth)
         keys = keys[np.append(True, ~repeated)]
     is_hit = np.append((keys[1:] ^ keys[:-1]) == 1, False)[: len(keys)]
     outcome = _MISSED - (keys.astype(np.uint8) & 1) - 2 * is_hit.view(np.uint8)
@@ -97,12 +98,28 @@ def _by_sorting(truth: Sets, predicted: Sets, classes: int, start: int, request:
     return _Outcomes(row + start, code.astype(np.uint32, copy=False), outcome, list(of_rows))
 
 
-def _by_columns(truth: Sets, predicted: Sets) -> _Outcomes:
+def _repeats(truth: Sets) -> CrosstallyError:
+    return CrosstallyError(
+        f"A label repeats within one row of {truth.name!r}, so that is no set of labels. If each element is an item "
+        "of its own, such as a token, pass flatten=True (--flatten). If the lists are 0 or 1 for each class, make "
+        "them a matrix: a 2-d array, or a column of type Array."
+    )
+
+
+def _column_sums(table: Array) -> Array:
+    """Bytes add many at a time, and a long row lets them, so `_FOLD` blocks of rows are first added as bytes."""
+    whole = len(table) - len(table) % _FOLD
+    folded = table[:whole].reshape(_FOLD, -1).sum(0, np.uint8).reshape(-1, table.shape[1])
+    return np.asarray(np.concatenate([folded, table[whole:]]).sum(0, np.int64))
+
+
+def _by_columns(truth: Sets, predicted: Sets, classes: int) -> _Outcomes:
     """With no keys or weights, two matrices need only their sums: 5x on 1M rows of 50 labels."""
-    actual, guessed = truth.matrix(), predicted.matrix()
-    classes = actual.shape[1]
+    actual, guessed = truth.matrix(classes), predicted.matrix(classes)
     tables = actual & guessed, guessed, actual
-    found, *others = (table.sum(0, np.min_scalar_type(len(table))).astype(np.int64) for table in tables)
+    found, *others = map(_column_sums, tables)
+    if not truth.is_dense and others[1].sum() < truth.size:
+        raise _repeats(truth)
     # einsum adds bytes several at a time, and so can add up no more than 255.
     in_row, *of_row = (np.einsum("ij->i", table) if classes < 256 else table.sum(1) for table in tables)
     of_rows = [sums.astype(np.int32) for sums in (in_row, *(total - in_row for total in of_row))]
