@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import duration, header, row, wanted
+from crosstally.engines.coded import most_cores
 
 CASES = {
     "10 integer classes": "predictions(N)",
@@ -48,8 +49,13 @@ def main():
     for name, rows in CASES.items():
         if wanted(name):
             ours, theirs, share = measured(rows)
-            projected = [theirs / cores / max(ours * share, ours / min(cores, 8)) for cores in (8, 16)]
-            row(name, duration(ours), duration(ours * share), duration(theirs), *(f"{r:.2f}x" for r in projected))
+            most = most_cores(2 + ("groups" in name), name == "weights")
+            projected = (
+                f"{theirs / cores / max(ours * share, ours / min(cores, 8)):.2f}x"
+                + ", so Polars counts" * (cores > most and name != "booleans")
+                for cores in (8, 16)
+            )
+            row(name, duration(ours), duration(ours * share), duration(theirs), *projected)
 
 
 def measured(rows):

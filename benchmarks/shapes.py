@@ -29,8 +29,9 @@ def main():
 def cells(rows, size, pixels=None):
     if wanted(name := f"Matrices of 50 labels, {size}"):
         matrices(name, *(side.toarray() for side in tagged(rows, 50)), 20 if rows >= MILLION else 2)
-    if wanted(name := f"Lists of about 3 labels, {size}"):
-        lists(name, rows)
+    for kind, dtype in {"integers": pl.Int32, "words": pl.String}.items():
+        if wanted(name := f"Lists of about 3 {kind}, {size}"):
+            lists(name, rows, dtype)
     if wanted(name := f"Pixels with one value ignored, {'33M' if pixels else size}"):
         masks(name, pixels or rows)
 
@@ -50,9 +51,9 @@ def matrices(name, y, p, target):
     race(name, lambda: ct.classification_report(y, p), rival, target, agree)
 
 
-def lists(name, rows):
+def lists(name, rows, dtype):
     y, p = (pl.Series(pa.ListArray.from_arrays(side.indptr.astype("i4"), side.indices)) for side in tagged(rows, 50))
-    frame, con = pl.DataFrame({"y": y, "p": p}), duckdb.connect()
+    frame, con = pl.DataFrame({"y": y, "p": p}).cast(pl.List(dtype)), duckdb.connect()
     con.from_arrow(frame.to_arrow()).create("t")
 
     def in_polars():

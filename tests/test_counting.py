@@ -111,6 +111,18 @@ def test_text_is_coded_by_its_views_whatever_its_layout(seed, monkeypatch):
     assert column[examples][codes].to_list() == column.to_list()
 
 
+@pytest.mark.parametrize(("cores", "weighted", "general"), [(8, False, False), (16, False, True), (8, True, True)])
+def test_polars_counts_where_there_are_many_cores(cores, weighted, general, monkeypatch):
+    y, p = np.random.default_rng(0).integers(5, size=(2, 300_000))
+    ran = spied(monkeypatch, polars, "count")
+    monkeypatch.setattr(pl, "thread_pool_size", lambda: cores)
+    close(
+        ct.accuracy_score(y, p, sample_weight=y if weighted else None),
+        np.average(y == p, weights=y if weighted else None),
+    )
+    assert bool(ran) == general
+
+
 def test_a_stray_prediction_far_from_two_classes(monkeypatch, tmp_path):
     ran, y = spied(monkeypatch, coded, "_hits_apart"), np.arange(2000) % 2
     p = y.copy()

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from helpers import spied
 from scipy import sparse
 from sklearn import metrics as sk
 
 import crosstally as ct
-from crosstally.engines import sets
+from crosstally.engines import set_columns, sets
 
 TRUTH, GUESS = [[1, 0, 1], [0, 1, 0], [1, 1, 0]], [[1, 0, 0], [0, 1, 0], [1, 1, 1]]
 AVERAGES = [None, "micro", "macro", "weighted", "samples"]
@@ -110,6 +111,15 @@ def test_summing_columns_runs_and_equals_sorting(classes, monkeypatch):
     calls.clear()
     same(report(truth, guess, ci=0.95, counts=np.ones(len(truth), int)), fast)
     assert not calls
+
+
+def test_long_columns_of_lists_are_coded_and_score_the_same(monkeypatch):
+    names = ["a", "B", "b", "a label of more than twelve bytes", "z"]
+    pair = [lists(matrix, names) for matrix in matrices(2, 300, 5)]
+    expected, ran = report(*pair), spied(monkeypatch, set_columns, "recoded")
+    long = report(*(side[np.arange(300).repeat(1000)] for side in pair))
+    assert ran == [True, True]
+    same(long.drop("support"), expected.drop("support"))
 
 
 def test_frames_are_matched_by_name():

@@ -14,7 +14,9 @@ from crosstally.model.cells import invalid_measures_message, not_numbers_message
 from crosstally.model.column import Batch, Column
 from crosstally.model.request import Request
 from crosstally.util import dtypes, limits
+from crosstally.util.parallel import for_each
 
+_CHUNK = 1 << 20
 _INFINITY = np.float64(np.inf).view(np.uint64)
 
 
@@ -43,12 +45,19 @@ def _numbers(column: Column, role: str, request: Request) -> pl.Series:
     return values if is_ready else dtypes.cast(values, pl.Float64())
 
 
+def _highest_bits(values: pl.Series) -> int:
+    found = [0]
+    parts = (values.slice(start, _CHUNK).get_chunks() for start in range(0, len(values), _CHUNK))
+    for_each(lambda part: found.extend(c.to_numpy().view(np.uint64).max(initial=0) for c in part), parts)
+    return max(found)
+
+
 def _faults(values: pl.Series, *, whole: bool) -> pl.Series | None:
     """The rows that cannot be used, if there may be any."""
     if values.dtype.is_integer():
         return (values < 0).fill_null(True)
     # Read as integers, NaN and negative floats are above infinity, so one pass clears a column of weights.
-    if not whole and all(chunk.to_numpy().view(np.uint64).max(initial=0) < _INFINITY for chunk in values.get_chunks()):
+    if not whole and _highest_bits(values) < _INFINITY:
         return None
     usable = (values >= 0) & values.is_finite()
     return ~(usable & (values == values.floor()) & (values < 2.0**126) if whole else usable).fill_null(False)

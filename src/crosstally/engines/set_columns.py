@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from crosstally.engines.coded.sparse import recoded
 from crosstally.engines.shapes import described, elements, is_nested, sizes
 from crosstally.errors import CrosstallyError, listing
 from crosstally.labels import spelling
@@ -14,6 +15,7 @@ from crosstally.model.column import Batch, Column
 from crosstally.model.request import Request
 from crosstally.util import dtypes, limits
 from crosstally.util.codes import Array, encode
+from crosstally.util.parallel import gather
 
 _ROLES = ("actual", "predicted")
 
@@ -77,12 +79,14 @@ def as_sets(batch: Batch, request: Request) -> tuple[Sets, Sets, pl.Series, bool
     declared = first, second = _declared(columns[0]), _declared(columns[1])
     if first is None or second is None:
         lists = [_as_lists(*side, request) for side in zip(columns, names, declared, strict=True)]
-        items = dtypes.unify([_canonical(labels, batch, request) for _, _, labels in lists], list(map(repr, names)))
+        coded = [_shortened(labels) for _, _, labels in lists]
+        items = dtypes.unify([_canonical(labels, batch, request) for labels, _ in coded], list(map(repr, names)))
         classes, codes = encode(pl.concat([labels.alias("") for labels in items]))
         if any(labels.has_nulls() for labels in items) or (classes.dtype.is_float() and classes.is_nan().any()):
             raise CrosstallyError("A list of labels has a missing one. Drop it, or make the whole row null.")
         limits.check_classes(len(classes))
-        of_sides = np.split(codes, [len(items[0])])
+        tables = np.split(codes.astype(np.min_scalar_type(len(classes))), [len(items[0])])
+        of_sides = [table if own is None else gather(table, own) for table, (_, own) in zip(tables, coded, strict=True)]
         truth, predicted = (Sets(n, k, c, s) for n, (k, s, _), c in zip(names, lists, of_sides, strict=True))
         return truth, predicted, classes, False
     is_named = [column.classes is not None for column in columns]
@@ -202,6 +206,12 @@ def _as_lists(
     sets = _numbered(column, name, "predicted" if is_scores else "actual", request)
     row, code = sets.entries()
     return sets.known, row.searchsorted(np.arange(sets.rows + 1)), declared[code]
+
+
+def _shortened(labels: pl.Series) -> tuple[pl.Series, Array | None]:
+    """Where few texts recur, those few and each item's place among them."""
+    found = recoded(labels) if labels.dtype == pl.String else None
+    return (labels, None) if found is None else (labels[found[1]], found[0])
 
 
 def _canonical(labels: pl.Series, batch: Batch, request: Request) -> pl.Series:

@@ -46,7 +46,7 @@ def count(batch: Batch, request: Request, group: Group) -> tuple[pl.DataFrame, p
     step = max(_CHUNK * truth.rows // max(truth.size + predicted.size, 1), 1)
     is_narrow = len(classes) <= _MOST_MARKED or (truth.is_dense and predicted.is_dense)
     is_plain = bool(is_narrow and len(classes) and not beside and truth.known.all() and predicted.known.all())
-    step = min(step, max(_CHUNK // len(classes), 1)) if is_plain else step
+    step = max(4 * _CHUNK // len(classes), 1) if is_plain else step
     found: dict[int, _Outcomes] = {}
 
     def compare(start: int) -> None:

@@ -20,7 +20,7 @@ import polars as pl
 
 from crosstally.engines.coded.axes import Axis, NotCodesError, OutOfRangeError, is_codable
 from crosstally.util.codes import Array
-from crosstally.util.parallel import for_each, sort_in_place
+from crosstally.util.parallel import for_each, sort_in_place, workers
 
 _CHUNK = 1 << 18
 _ONE = np.uint32(1)
@@ -38,6 +38,8 @@ def count(keys: Sequence[pl.Series], amounts: Mapping[str, pl.Series], squares: 
         return None
     if not amounts and len(keys) == 2 and all(isinstance(k.dtype, pl.Boolean) and not k.has_nulls() for k in keys):
         return _count_bits(*keys)
+    if workers() > 1 and len(keys[0]) > _CHUNK and pl.thread_pool_size() > most_cores(len(keys), bool(amounts)):
+        return None
     amounts = {**amounts, "weight_sq": amounts["weight"]} if squares and "weight" in amounts else amounts
     try:
         try:
@@ -46,6 +48,11 @@ def count(keys: Sequence[pl.Series], amounts: Mapping[str, pl.Series], squares: 
             return _count([Axis.of(key, guess=False) for key in keys], amounts)
     except NotCodesError:
         return None
+
+
+def most_cores(keys: int, weighted: bool) -> int:
+    """NumPy's scatter-add holds the GIL, so on more cores Polars' group-by is projected to win: benchmarks/cores.py."""
+    return keys * (3 if weighted else 6)
 
 
 def count_table(columns: Sequence[Array], sizes: Sequence[int]) -> Array:
