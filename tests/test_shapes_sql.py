@@ -108,6 +108,7 @@ def test_against_scikit_learn(source):
         ([[1], None], [[1], [None]], {}),
         ([[1.0]], [[np.nan]], {}),
         ([[1]], [1], {}),
+        ([[0, 1], [1, 0], None], [[0, 1], [0, 1], [0]], {}),
         ([[1]], [["a"]], {}),
         ([[1]], [[0.25]], {}),
         ([[1]], [[1]], {"by": "p"}),
@@ -164,6 +165,8 @@ def test_duckdbs_matrices():
         same_table(ct.classification_report(source, "y", guess, missing="wrong", output="polars", **options), expected)
     with pytest.raises(ct.CrosstallyError, match="'s' is a matrix of more than 0 and 1"):
         ct.tally(source, "y", "s")
+    with pytest.raises(ct.CrosstallyError, match="cast both"):
+        ct.tally(con.sql("SELECT [1, 0] AS y, array_value(1, 0) AS p"), "y", "p")
     with pytest.raises(ct.CrosstallyError, match=r"DOUBLE\[3\]"):
         ct.tally(con.sql("SELECT [1] AS y, [0.5] AS s"), "y", "s", threshold=0.5)
 

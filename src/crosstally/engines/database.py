@@ -54,8 +54,14 @@ def count_sets(scan: Scan, fetch: Fetch) -> Cells:
     request, frame = scan.request, fetch(scan, sets.cells(scan))
     limits.check_cells(frame.height)
     for fault in frame["fault"].cast(pl.Int64).drop_nulls().unique().sort():
-        if fault:
+        if fault > 0:
             raise _not_a_set(fault, request)
+    if set(frame.filter(pl.col(PRESENT[0]).cast(pl.Boolean))["fault"].drop_nulls()) == set(sets.ONE_HOT):
+        raise CrosstallyError(
+            f"Each row of {request.names['actual']!r} is [0, 1] or [1, 0]. If that is 0 or 1 for each of two classes, "
+            "make both columns DuckDB's INTEGER[2], or list the labels that are 1. If each row has both labels, sort "
+            "the lists."
+        )
     if INVALID in frame.columns:  # a row is there once more for each of its labels
         frame = frame.with_columns(pl.col(INVALID) * pl.col("label").is_null())
     frame = measured(frame, request)
@@ -68,8 +74,8 @@ def count_sets(scan: Scan, fetch: Fetch) -> Cells:
     )
     texts = [role for role in scan.in_json if role in request.groups and frame[role].dtype == pl.String]
     cells = spelling.typed_cells(frame, dict.fromkeys(texts, TextFormat()), request)
-    widths = [scan.types[side].width or 0 for side in sets.SIDES]
-    return replace(cells, kind=MULTILABEL, order=pl.Series(range(widths[0])) if all(widths) else None)
+    width = scan.types["actual"].width
+    return replace(cells, kind=MULTILABEL, order=pl.Series(range(width)) if width else None)
 
 
 def _not_a_set(fault: int, request: Request) -> CrosstallyError:

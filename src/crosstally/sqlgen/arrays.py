@@ -35,10 +35,12 @@ class Arrays:
     without: str  # the elements of `{x}`, which has no repeats, that `{y}` lacks
     any: str  # whether some element meets `{test}`
     each: str  # `{value}` for each element
-    split: str  # the text `{x}` at each `{y}`, trimmed, with no empty piece
+    keep: str  # the elements that meet `{test}`
+    split: str  # the text `{x}` at each `{y}`
     trim: str
     # The elements of `{x}`, those of `{y}` and a null. Either may itself be null.
     ended: str
+    item: str = "{x}[{n}]"  # from 1, and null past the end
     one_null: str = "[NULL]"
     text: str = "TEXT"
     # Equal for two arrays whose elements pair up.
@@ -60,7 +62,8 @@ DUCKDB = Arrays(
     without="LIST_FILTER({x}, LAMBDA v: NOT LIST_CONTAINS({y}, v))",
     any="LEN(LIST_FILTER({x}, LAMBDA v: {test})) > 0",
     each="LIST_TRANSFORM({x}, LAMBDA v: {value})",
-    split="LIST_FILTER(LIST_TRANSFORM(STRING_SPLIT({x}, {y}), LAMBDA v: {trim}), LAMBDA v: v <> '')",
+    keep="LIST_FILTER({x}, LAMBDA v: {test})",
+    split="STRING_SPLIT({x}, {y})",
     trim=r"REGEXP_REPLACE(v, '^[\s\pZ]+|[\s\pZ]+$', '', 'g')",
     ended="LIST_CONCAT({x}, {y}, [NULL])",
 )
@@ -72,7 +75,8 @@ POSTGRES = Arrays(
     without=_UNLESS_NULL.format("SELECT v FROM UNNEST({x}) AS v WHERE v <> ALL({y})"),
     any="EXISTS (SELECT 1 FROM UNNEST({x}) AS v WHERE {test})",
     each=_UNLESS_NULL.format("SELECT {value} FROM UNNEST({x}) AS v"),
-    split=_UNLESS_NULL.format("SELECT {trim} FROM UNNEST(STRING_TO_ARRAY({x}, {y})) AS v WHERE {trim} <> ''"),
+    keep=_UNLESS_NULL.format("SELECT v FROM UNNEST({x}) AS v WHERE {test}"),
+    split="STRING_TO_ARRAY({x}, {y})",
     trim=r"REGEXP_REPLACE(v, '^[[:space:]]+|[[:space:]]+$', '', 'g')",
     # Arrays of unequal depth cannot be joined.
     ended="ARRAY_APPEND(CASE WHEN ARRAY_NDIMS({x}) > 1 THEN NULL ELSE {x} END || {y}, NULL)",
@@ -90,7 +94,9 @@ SPARK = Arrays(
     any="EXISTS({x}, v -> {test})",
     each="TRANSFORM({x}, v -> {value})",
     # SPLIT takes a pattern, in which \Q starts plain text and only \E ends it.
-    split=r"FILTER(TRANSFORM(SPLIT({x}, CONCAT(r'\Q', REPLACE({y}, r'\E', r'\E\\E\Q'))), v -> {trim}), v -> v <> '')",
+    split=r"SPLIT({x}, CONCAT(r'\Q', REPLACE({y}, r'\E', r'\E\\E\Q')))",
+    keep="FILTER({x}, v -> {test})",
+    item="TRY_ELEMENT_AT({x}, {n})",
     trim=r"REGEXP_REPLACE(v, r'(?U)^\s+|\s+$', '')",
     ended="CONCAT(COALESCE({x}, ARRAY()), COALESCE({y}, ARRAY()), ARRAY(NULL))",
     one_null="ARRAY(NULL)",

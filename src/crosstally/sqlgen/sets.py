@@ -18,6 +18,8 @@ from crosstally.util import dtypes
 SIDES = ("actual", "predicted")
 # A cell of rows has one of these as its `fault`, or 0. NOT_BINARY is the truth's, and one more the predictions'.
 TOO_DEEP, HAS_NULL, REPEATS, NOT_BINARY = range(1, 5)
+# These mark a truth of [0, 1] and of [1, 0], which are a fault only if there is no other.
+ONE_HOT = (-1, -2)
 _COLUMN_NUMBER = ColumnType(pl.Int64(), "BIGINT")
 
 
@@ -39,6 +41,7 @@ def cells(scan: Scan) -> Node:
             is_other = arrays.any.format(x=f"t.{side}", test="CAST(v AS DOUBLE) NOT IN (0, 1)")
             faults.append((f"NOT {has_gap} AND {is_other}", NOT_BINARY + place))
         kinds[side] = _COLUMN_NUMBER
+    faults += _one_hot_marks(layers)
     label = _comparable(layers, lists, kinds)
     fault = f"CASE {' '.join(f'WHEN {test} THEN {number}' for test, number in faults)} ELSE 0 END"
     layers.add(lists | {"fault": fault}, fenced=True)
@@ -93,8 +96,11 @@ def _elements(scan: Scan) -> dict[str, ColumnType]:
             "the labels that reach the threshold in a query. For the scores of single items, pass flatten=True "
             "(--flatten)."
         )
-    if len({types[side].width for side in SIDES} - {None}) > 1:
-        raise CrosstallyError(f"{holds[0]}, but {holds[1]}. Give both a column for each class.")
+    if types["actual"].width != types["predicted"].width:
+        raise CrosstallyError(
+            f"{holds[0]}, but {holds[1]}. If they are matrices, cast both to arrays with a column for each class. If "
+            "they are sets of labels, cast both to lists."
+        )
     for side, kind in kinds.items():
         if types[side].width and not (kind.dtype and dtypes.is_number(kind.dtype)):
             raise CrosstallyError(
@@ -102,6 +108,18 @@ def _elements(scan: Scan) -> dict[str, ColumnType]:
                 "flatten=True (--flatten). If each row is a set of labels, pass lists."
             )
     return kinds
+
+
+def _one_hot_marks(layers: Layers) -> list[tuple[str, int]]:
+    arrays, kind = layers.arrays, layers.scan.types["actual"]
+    if kind.width or not (kind.element and kind.element.dtype and dtypes.is_number(kind.element.dtype)):
+        return []
+    values = ("FALSE", "TRUE") if kind.element.dtype == pl.Boolean else ("0", "1")
+    size, first, second = arrays.size.format(x="t.actual"), *(arrays.item.format(x="t.actual", n=n) for n in (1, 2))
+    return [
+        (f"{size} = 2 AND {first} = {one} AND {second} = {other}", mark)
+        for (one, other), mark in zip((values, values[::-1]), ONE_HOT, strict=True)
+    ]
 
 
 def _marked_columns(layers: Layers, side: str) -> str:

@@ -93,8 +93,13 @@ def _split(scan: Scan) -> Scan:
             raise CrosstallyError(
                 f"split cuts text into labels, but {request.names[role]!r} holds values of another type. Leave it out."
             )
-    cut = {r: arrays.split.format(x=f"CAST(t.{r} AS {arrays.text})", y=mark, trim=arrays.trim) for r in request.labels}
-    layers.add(cut, fenced=True)
+    cut = {role: arrays.split.format(x=f"CAST(t.{role} AS {arrays.text})", y=mark) for role in request.labels}
+    layers.add({r: arrays.each.format(x=cut[r], value=f"NULLIF({arrays.trim}, '')") for r in cut}, fenced=True)
+    for role in cut:
+        kept = arrays.keep.format(x=f"t.{role}", test="v IS NOT NULL")
+        if request.options.flatten:  # items pair by their place, so an empty one is missing and not left out
+            kept = f"CASE WHEN {arrays.size.format(x=kept)} > 0 THEN t.{role} ELSE {kept} END"
+        layers.add({role: kept}, fenced=True)
     return layers.finished(dict.fromkeys(cut, ColumnType(pl.Binary(), "split", ColumnType(pl.String(), "text"))))
 
 
