@@ -191,7 +191,8 @@ class Call:
         if output is None and isinstance(source, SqlResults):
             # SQL cannot pair a list of names with classes that it has not seen yet.
             unpaired = isinstance(self.options.target_names, Sequence) and not self.options.listed
-            return in_sql(source) if in_sql and not (self.models or unpaired) else source.holding(built(self))
+            query = in_sql(source) if in_sql and not (self.models or unpaired) else None
+            return source.holding(built(self)) if query is None else query
         return built(self) if (output or source.output) == "polars" else to_pandas(built(self))
 
 

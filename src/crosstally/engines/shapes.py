@@ -64,6 +64,8 @@ def elements(values: pl.Series) -> pl.Series:
 
 def sizes(values: pl.Series) -> Array:
     """How many items each row has."""
+    if isinstance(values.dtype, pl.Array) and not values.has_nulls():
+        return np.full(len(values), values.dtype.size, np.uint32)
     lengths = values.list.len() if isinstance(values.dtype, pl.List) else values.arr.len()
     return lengths.fill_null(0).to_numpy()
 

@@ -68,7 +68,7 @@ class LocalSource(Source):
 
 
 class SqlResults(Source):
-    """A source whose tidy tables are lazy queries on its own connection."""
+    """A source whose tidy tables are lazy queries on its own connection, or None where arrays rule that out."""
 
     @abstractmethod
     def report(self, request: Request, layout: Layout) -> Any: ...

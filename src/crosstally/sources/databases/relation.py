@@ -10,12 +10,6 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from crosstally import labels
-from crosstally.derive import tables
-from crosstally.derive.matrix import Matrix
-from crosstally.derive.sets import matrix_of
-from crosstally.labels import positive
-from crosstally.model.cells import Cells
 from crosstally.model.options import Layout
 from crosstally.model.request import Request
 from crosstally.sources.base import SqlResults
@@ -67,24 +61,15 @@ class Relation(Database, SqlResults):
 
     def report(self, request: Request, layout: Layout) -> Any:
         with self.scanning(request) as (_, scan):
-            if not (scan.has_sets or scan.rows):
-                select = ReportQuery(rules.CheckedCells(scan), layout).build(require_rows=True)
-                return self._lazy(scan.text(select))
-        matrix = matrix_of(self._cells(request), request.options, binary=layout.binary)
-        if not request.by:
-            matrix.require_rows()
-        return self.holding(tables.scores(matrix, layout))
+            if scan.has_sets or scan.rows:
+                return None
+            return self._lazy(scan.text(ReportQuery(rules.CheckedCells(scan), layout).build(require_rows=True)))
 
     def confusion_counts(self, request: Request) -> Any:
         with self.scanning(request) as (_, scan):
-            if not (scan.has_sets or scan.rows):
-                return self._lazy(scan.text(rules.confusion_counts(rules.CheckedCells(scan))))
-        return self.holding(tables.long_cells(Matrix.of(self._cells(request), request.options)))
-
-    def _cells(self, request: Request) -> Cells:
-        """Arrays are counted at once: the lazy SQL is for single labels."""
-        cells = labels.checked(self.count(request), request)
-        return cells if request.options.threshold is None else positive.thresholded(cells, request)
+            if scan.has_sets or scan.rows:
+                return None
+            return self._lazy(scan.text(rules.confusion_counts(rules.CheckedCells(scan))))
 
     def holding(self, frame: pl.DataFrame) -> Any:
         # DuckDB finds this variable by its name, and the relation keeps it alive.
