@@ -29,6 +29,10 @@ class _Meetings:
     amount: Array
     squares: Array
 
+    def summed(self, of_slots: Array, table: Array) -> Array:
+        """One of the tables, weighed by outcome and slot, and summed over the outcomes."""
+        return np.asarray(np.einsum("ij,ij->j", of_slots.take(self.slot, 1), table))
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -66,7 +70,7 @@ class Sample:
         assert clusters is not None
         effect = np.stack([effects[name] for name in _OUTCOME]) * slots.reported
         met, rows = self._meetings, clusters.each(clusters.amount)
-        moved = sums(met.cluster, (met.amount * (effect - effect[0])[:, met.slot]).sum(0), len(rows))
+        moved = sums(met.cluster, met.summed(effect - effect[0], met.amount), len(rows))
         moved += rows * np.add.reduceat(effect[0], slots.starts)[clusters.group]
         moved -= rows * quotient(clusters.total(moved), clusters.total(rows), 0.0)[clusters.group]
         return replace(design, clustered=clusters.total(moved**2), independent=independent)
@@ -87,7 +91,7 @@ class Sample:
         weight = (amounts * rests_on).sum(0)
         effect = without_rounding(effect - quotient((amounts * effect).sum(0), weight, 0.0), weight) * rests_on
         factors = zip((rests_on, rests_on, effect, effect**2), (met.amount, met.squares) * 2, strict=True)
-        each = Sums(*(np.einsum("ij,ij->j", factor.take(met.slot, 1), table) for factor, table in factors))
+        each = Sums(*(met.summed(factor, table) for factor, table in factors))
 
         def total(term: Term, degree: int) -> Array:
             apart = (
