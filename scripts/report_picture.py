@@ -1,6 +1,6 @@
 """Make docs/report.png: the top of the page for examples/payments.csv. It needs Chromium and Playwright.
 
-The baseline is the first week, without the older tablet users that the model gets wrong.
+The baseline is the rows of people under 60, so the fall lies with the older tablet users.
 """
 
 import shutil
@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parent.parent
 ROWS = [ROOT / "examples" / "payments.csv", "y", "yhat"]
-EARLIER = "day < '2026-03-15' AND NOT (device = 'tablet' AND age >= 60)"
+EARLIER = "age < 60"
 FLAGS = "--by day --by device --over device --over age --over region --require accuracy>=0.6"
 
 with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
@@ -27,4 +27,6 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
     tab.goto(page.as_uri())
     trend = tab.locator("section:has(.trends)").bounding_box()
     tab.screenshot(path=picture, clip={"x": 0, "y": 0, "width": 1100, "height": trend["y"] + trend["height"] + 10})
-    Image.open(picture).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(ROOT / "docs" / "report.png")
+    Image.open(picture).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=9).save(
+        ROOT / "docs" / "report.png"
+    )

@@ -110,6 +110,17 @@ def test_only_a_change_beyond_noise_is_coloured(opened, tmp_path):
     assert "within noise" in section(page, "What moved").inner_text()
 
 
+def test_the_figure_that_is_tested_is_the_one_shown(opened, tmp_path):
+    """A class that is only predicted takes a third off the macro F1, and hardly moves the accuracy."""
+    ct.tally([0, 1, 1], [0, 1, 0], counts=[5000, 5000, 50]).save(tmp_path / "before.parquet")
+    ct.tally([0, 1, 1], [0, 1, 2], counts=[5000, 5000, 50]).save(tmp_path / "after.parquet")
+    arguments = ("report", "after.parquet", "--baseline", "before.parquet")
+    page = opened(*arguments)
+    assert page.locator(".cards div:has(.worse) dt").all_inner_texts() == ["Macro F1"]
+    assert "moved by -0.33, which is more than noise" in section(page, "What moved").inner_text()
+    assert section(opened(*arguments, "--labels", "7", "--zero-division", "nan"), "What moved").count() == 0
+
+
 def test_worst_first_goes_by_evidence_and_the_heat_by_mistakes(opened, tmp_path):
     groups = {"fine": [4700, 300, 300, 4700], "unlucky": [4, 2, 1, 5], "weak": [800, 200, 100, 900]}
     page = opened("report", counted(tmp_path / "t.parquet", **groups))

@@ -28,6 +28,27 @@ from crosstally.api.warehouse import table as table
 __version__: str
 _Polars = TypeVar("_Polars", pl.DataFrame, pl.LazyFrame)
 
+class _ClassScore(TypedDict, total=False):
+    where: str | pl.Expr | None
+    sample_weight: Values
+    labels: Iterable[Any] | Literal['actual'] | None
+    ignore: Any
+    flatten: bool
+    encoding: str
+    ignore_case: bool
+    header: bool
+    sheet: str | None
+    storage_options: Mapping[str, Any] | None
+    counts: Values
+    split: str | None
+    engine: Engine | None
+    missing: Missing
+    target_names: Mapping[Any, str] | Iterable[str] | None
+    zero_division: float
+    support: bool
+    ci: float | None
+    cluster: Values
+
 class _Counting(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
@@ -76,6 +97,25 @@ class _Overall(TypedDict, total=False):
     engine: Engine | None
     missing: Missing
 
+class _OverallScore(TypedDict, total=False):
+    where: str | pl.Expr | None
+    sample_weight: Values
+    labels: Iterable[Any] | Literal['actual'] | None
+    ignore: Any
+    flatten: bool
+    encoding: str
+    ignore_case: bool
+    header: bool
+    sheet: str | None
+    storage_options: Mapping[str, Any] | None
+    counts: Values
+    split: str | None
+    engine: Engine | None
+    missing: Missing
+    support: bool
+    ci: float | None
+    cluster: Values
+
 class _Querying(TypedDict, total=False):
     where: str | pl.Expr | None
     sample_weight: Values
@@ -87,6 +127,22 @@ class _Querying(TypedDict, total=False):
     missing: Missing
     target_names: Mapping[Any, str] | Iterable[str] | None
     zero_division: float
+
+class _RankScore(TypedDict, total=False):
+    where: str | pl.Expr | None
+    sample_weight: Values
+    labels: Iterable[Any] | Literal['actual'] | None
+    ignore: Any
+    flatten: bool
+    encoding: str
+    ignore_case: bool
+    header: bool
+    sheet: str | None
+    storage_options: Mapping[str, Any] | None
+    missing: Missing
+    support: bool
+    ci: float | None
+    cluster: Values
 
 class _Ranking(TypedDict, total=False):
     where: str | pl.Expr | None
@@ -160,7 +216,7 @@ class _Showing(TypedDict, total=False):
 @overload
 def accuracy_score(tally: Tally, /, normalised: bool = True, *, by: Keys | None = None, data: Any = None,
     pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Overall]) -> Any: ...
+    **options: Unpack[_OverallScore]) -> Any: ...
 @overload
 def accuracy_score(y_true: Any, y_pred: Any, normalised: bool = True, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -168,27 +224,29 @@ def accuracy_score(y_true: Any, y_pred: Any, normalised: bool = True, *, by: Non
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', output: None = None) -> float:
+    missing: Missing = 'error', output: None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> float:
     """The share of rows predicted right, or with `normalised=False` how many."""
 @overload
 def accuracy_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *,
     by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Overall]) -> float: ...
+    output: None = None, **options: Unpack[_OverallScore]) -> float: ...
 @overload
 def accuracy_score(y_true: Any, y_pred: Any, normalised: bool = True, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def accuracy_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *, by: Keys,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Overall]) -> _Polars: ...
+    **options: Unpack[_OverallScore]) -> _Polars: ...
 @overload
 def accuracy_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     normalised: bool = True, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., normalised: bool = True,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
+    output: Output | None = None, **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
 def balanced_accuracy_score(y_true: Any, y_pred: Any, *, adjusted: bool = False, by: None = None,
@@ -197,27 +255,29 @@ def balanced_accuracy_score(y_true: Any, y_pred: Any, *, adjusted: bool = False,
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', output: None = None) -> float:
+    missing: Missing = 'error', output: None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> float:
     """The mean recall of the classes in the truth. `adjusted` rescales it so that chance scores 0."""
 @overload
 def balanced_accuracy_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, adjusted: bool = False,
     by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Overall]) -> float: ...
+    output: None = None, **options: Unpack[_OverallScore]) -> float: ...
 @overload
 def balanced_accuracy_score(y_true: Any, y_pred: Any, *, adjusted: bool = False, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def balanced_accuracy_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, adjusted: bool = False,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Overall]) -> _Polars: ...
+    **options: Unpack[_OverallScore]) -> _Polars: ...
 @overload
 def balanced_accuracy_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
     adjusted: bool = False, by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    output: None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def balanced_accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., adjusted: bool = False,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
+    output: Output | None = None, **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
 def check(y_true: Any, y_pred: Any, *, require: str | Iterable[str], baseline: Baseline | None = None,
@@ -249,23 +309,24 @@ def class_likelihood_ratios(y_true: Any, y_pred: Any, *,
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', output: Output | None = None) -> Any:
+    missing: Missing = 'error', output: Output | None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> Any:
     """(LR+, LR-): how many times likelier each prediction is for the positive class than for the other."""
 @overload
 def class_likelihood_ratios(table: object, /, y_true: str | pl.Expr, y_pred: Any, *,
     replace_undefined_by: float | Mapping[str, float] = ..., by: Keys | None = None, data: Any = None,
     pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Overall]) -> Any: ...
+    **options: Unpack[_OverallScore]) -> Any: ...
 @overload
 def class_likelihood_ratios(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     replace_undefined_by: float | Mapping[str, float] = ..., by: Keys | None = None, data: Any = None,
     pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Overall]) -> Any: ...
+    **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
 def classification_error(tally: Tally, /, normalised: bool = True, *, by: Keys | None = None, data: Any = None,
     pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Overall]) -> Any: ...
+    **options: Unpack[_OverallScore]) -> Any: ...
 @overload
 def classification_error(y_true: Any, y_pred: Any, normalised: bool = True, *, by: None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -273,27 +334,29 @@ def classification_error(y_true: Any, y_pred: Any, normalised: bool = True, *, b
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', output: None = None) -> float:
+    missing: Missing = 'error', output: None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> float:
     """The share of rows predicted wrong, or with `normalised=False` how many."""
 @overload
 def classification_error(table: object, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *,
     by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Overall]) -> float: ...
+    output: None = None, **options: Unpack[_OverallScore]) -> float: ...
 @overload
 def classification_error(y_true: Any, y_pred: Any, normalised: bool = True, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def classification_error(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Overall]) -> _Polars: ...
+    **options: Unpack[_OverallScore]) -> _Polars: ...
 @overload
 def classification_error(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     normalised: bool = True, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def classification_error(*columns: Any, y_true: Values = ..., y_pred: Values = ..., normalised: bool = True,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
+    output: Output | None = None, **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
 def classification_report(y_true: Any, y_pred: Any, *, by: Keys | None = None,
@@ -340,32 +403,33 @@ def cohen_kappa_score(y_true: Any, y_pred: Any, *, weights: Literal['linear', 'q
     pos_label: Any = None, ignore: Any = (), flatten: bool = False, encoding: str = 'utf-8',
     ignore_case: bool = False, header: bool = True, sheet: str | None = None,
     storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    split: str | None = None, engine: Engine | None = None, missing: Missing = 'error', output: None = None) -> float:
+    split: str | None = None, engine: Engine | None = None, missing: Missing = 'error', output: None = None,
+    support: bool = False, ci: float | None = None, cluster: Values = None) -> float:
     """Agreement beyond chance. `weights` makes a miss cost its distance in the order of the classes."""
 @overload
 def cohen_kappa_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, *,
     weights: Literal['linear', 'quadratic'] | None = None, replace_undefined_by: float = ..., by: None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Overall]) -> float: ...
+    **options: Unpack[_OverallScore]) -> float: ...
 @overload
 def cohen_kappa_score(y_true: Any, y_pred: Any, *, weights: Literal['linear', 'quadratic'] | None = None,
     replace_undefined_by: float = ..., by: Keys, data: None = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def cohen_kappa_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *,
     weights: Literal['linear', 'quadratic'] | None = None, replace_undefined_by: float = ..., by: Keys,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Overall]) -> _Polars: ...
+    **options: Unpack[_OverallScore]) -> _Polars: ...
 @overload
 def cohen_kappa_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
     weights: Literal['linear', 'quadratic'] | None = None, replace_undefined_by: float = ..., by: Keys,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def cohen_kappa_score(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     weights: Literal['linear', 'quadratic'] | None = None, replace_undefined_by: float = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_Overall]) -> Any: ...
+    output: Output | None = None, **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
 def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
@@ -469,7 +533,7 @@ def confusion_matrix(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
 @overload
 def f1_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
     pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def f1_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -478,39 +542,40 @@ def f1_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
+    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> NDArray[Any]:
     """2tp / (2tp + fp + fn): the harmonic mean of precision and recall."""
 @overload
 def f1_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, by: None = None,
     data: Any = None, pos_label: None = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def f1_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def f1_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> float: ...
+    **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def f1_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def f1_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *, by: Keys,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> _Polars: ...
+    **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def f1_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def f1_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def false_negative_rate(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def false_negative_rate(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -519,40 +584,41 @@ def false_negative_rate(y_true: Any, y_pred: Any, average: None = None, *, by: N
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
+    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> NDArray[Any]:
     """fn / (fn + tp): how much of a class is missed."""
 @overload
 def false_negative_rate(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
     by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    output: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def false_negative_rate(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def false_negative_rate(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *,
     by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    output: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def false_negative_rate(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys,
     data: None = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def false_negative_rate(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None,
     *, by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> _Polars: ...
+    **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def false_negative_rate(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def false_negative_rate(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     average: Average | None = ..., by: Keys | None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    threshold: float | None = None, output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def false_positive_rate(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def false_positive_rate(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -561,40 +627,41 @@ def false_positive_rate(y_true: Any, y_pred: Any, average: None = None, *, by: N
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
+    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> NDArray[Any]:
     """fp / (fp + tn): the rate of false alarms."""
 @overload
 def false_positive_rate(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
     by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    output: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def false_positive_rate(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def false_positive_rate(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *,
     by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    output: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def false_positive_rate(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys,
     data: None = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def false_positive_rate(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None,
     *, by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> _Polars: ...
+    **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def false_positive_rate(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def false_positive_rate(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     average: Average | None = ..., by: Keys | None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    threshold: float | None = None, output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def fbeta_score(tally: Tally, /, average: Average | None = None, *, beta: float, by: Keys | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def fbeta_score(y_true: Any, y_pred: Any, average: None = None, *, beta: float, by: None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -603,35 +670,36 @@ def fbeta_score(y_true: Any, y_pred: Any, average: None = None, *, beta: float, 
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
+    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> NDArray[Any]:
     """The F-score that values recall `beta` times as much as precision. It averages as `f1_score` does."""
 @overload
 def fbeta_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, beta: float,
     by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    output: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def fbeta_score(y_true: Any, y_pred: Any, average: Average, *, beta: float, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def fbeta_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, beta: float,
     by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    output: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def fbeta_score(y_true: Any, y_pred: Any, average: Average | None = None, *, beta: float, by: Keys,
     data: None = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def fbeta_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
     beta: float, by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
+    output: None = None, **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def fbeta_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, beta: float, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def fbeta_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     beta: float, by: Keys | None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    threshold: float | None = None, output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def format_report(y_true: Any, y_pred: Any, *, digits: int | None = None, by: Keys | None = None,
@@ -665,30 +733,33 @@ def hamming_loss(y_true: Any, y_pred: Any, *, by: None = None, data: Any = None,
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', output: None = None) -> float:
+    missing: Missing = 'error', output: None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> float:
     """The share of all the rows' labels that are wrong. With one label a row, it is the share of rows."""
 @overload
 def hamming_loss(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_OverallScore]) -> float: ...
 @overload
 def hamming_loss(y_true: Any, y_pred: Any, *, by: Keys, data: None = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def hamming_loss(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> _Polars: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_OverallScore]) -> _Polars: ...
 @overload
 def hamming_loss(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def hamming_loss(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Overall]) -> Any: ...
+    **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
 def jaccard_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
     pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def jaccard_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -697,34 +768,35 @@ def jaccard_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = 
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
+    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> NDArray[Any]:
     """tp / (tp + fp + fn): intersection over union."""
 @overload
 def jaccard_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
     by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    output: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def jaccard_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def jaccard_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> float: ...
+    **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def jaccard_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def jaccard_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> _Polars: ...
+    **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def jaccard_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def jaccard_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def matthews_corrcoef(y_true: Any, y_pred: Any, *, by: None = None, data: Any = None,
@@ -733,26 +805,28 @@ def matthews_corrcoef(y_true: Any, y_pred: Any, *, by: None = None, data: Any = 
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', output: None = None) -> float:
+    missing: Missing = 'error', output: None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> float:
     """The correlation of truth and prediction, from -1 to 1. It is 0 where either has one class."""
 @overload
 def matthews_corrcoef(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Overall]) -> float: ...
+    **options: Unpack[_OverallScore]) -> float: ...
 @overload
 def matthews_corrcoef(y_true: Any, y_pred: Any, *, by: Keys, data: None = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def matthews_corrcoef(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Overall]) -> _Polars: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_OverallScore]) -> _Polars: ...
 @overload
 def matthews_corrcoef(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Overall]) -> pd.DataFrame: ...
+    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def matthews_corrcoef(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Overall]) -> Any: ...
+    **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
 def multilabel_confusion_matrix(y_true: Any, y_pred: Any, *, samplewise: bool = False, by: Keys | None = None,
@@ -776,7 +850,7 @@ def multilabel_confusion_matrix(*columns: Any, y_true: Values = ..., y_pred: Val
 @overload
 def npv_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
     pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def npv_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -785,34 +859,35 @@ def npv_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
+    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> NDArray[Any]:
     """tn / (tn + fn): the negative predictive value."""
 @overload
 def npv_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, by: None = None,
     data: Any = None, pos_label: None = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def npv_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def npv_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> float: ...
+    **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def npv_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def npv_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> _Polars: ...
+    **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def npv_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def npv_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def precision_recall_fscore_support(y_true: Any, y_pred: Any, average: Average | None = None, *,
@@ -823,23 +898,23 @@ def precision_recall_fscore_support(y_true: Any, y_pred: Any, average: Average |
     storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
     split: str | None = None, engine: Engine | None = None, missing: Missing = 'error',
     target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: Output | None = None) -> Any:
+    output: Output | None = None, support: bool = False, ci: float | None = None, cluster: Values = None) -> Any:
     """Precision, recall, F-beta and support from one count. With an average, support is None."""
 @overload
 def precision_recall_fscore_support(table: object, /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, beta: float = 1.0, by: Keys | None = None, data: Any = None,
     pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def precision_recall_fscore_support(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     average: Average | None = ..., beta: float = 1.0, by: Keys | None = None, data: Any = None,
     pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def precision_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def precision_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -848,39 +923,40 @@ def precision_score(y_true: Any, y_pred: Any, average: None = None, *, by: None 
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
+    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> NDArray[Any]:
     """tp / (tp + fp): how often a prediction is right."""
 @overload
 def precision_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
     by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    output: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def precision_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def precision_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> float: ...
+    **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def precision_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def precision_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> _Polars: ...
+    **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def precision_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def precision_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def recall_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
     pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def recall_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -889,39 +965,40 @@ def recall_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = N
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
+    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> NDArray[Any]:
     """tp / (tp + fn): how much of a class is found."""
 @overload
 def recall_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, by: None = None,
     data: Any = None, pos_label: None = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def recall_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def recall_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> float: ...
+    **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def recall_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def recall_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> _Polars: ...
+    **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def recall_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def recall_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def specificity_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Any: ...
+    **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def specificity_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -930,34 +1007,35 @@ def specificity_score(y_true: Any, y_pred: Any, average: None = None, *, by: Non
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None) -> NDArray[Any]:
+    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    cluster: Values = None) -> NDArray[Any]:
     """tn / (tn + fp): the true negative rate."""
 @overload
 def specificity_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
     by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Scoring]) -> NDArray[Any]: ...
+    output: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def specificity_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def specificity_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *,
     by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Scoring]) -> float: ...
+    output: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def specificity_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def specificity_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Scoring]) -> _Polars: ...
+    **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def specificity_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def specificity_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+    output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def tally(y_true: Any, y_pred: Any, *, by: Keys | None = None, id: str | None = None, data: Any = None,
@@ -1080,27 +1158,27 @@ def average_precision_score(y_true: Any, y_score: Any, *, average: str = ..., by
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = 1, ignore: Any = (),
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> float:
+    output: None = None, support: bool = False, ci: float | None = None, cluster: Values = None) -> float:
     """The mean of the precision at each positive row's score, with no interpolation."""
 @overload
 def average_precision_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, average: str = ...,
-    by: None = None, data: Any = None, pos_label: Any = 1, output: None = None, **options: Unpack[_Ranking]) -> float: ...
+    by: None = None, data: Any = None, pos_label: Any = 1, output: None = None, **options: Unpack[_RankScore]) -> float: ...
 @overload
 def average_precision_score(y_true: Any, y_score: Any, *,
     average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys, data: None = None,
-    pos_label: Any = 1, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+    pos_label: Any = 1, output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def average_precision_score(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *,
     average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys, data: Any = None,
-    pos_label: Any = 1, output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
+    pos_label: Any = 1, output: None = None, **options: Unpack[_RankScore]) -> _Polars: ...
 @overload
 def average_precision_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any,
     *, average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys, data: Any = None,
-    pos_label: Any = 1, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+    pos_label: Any = 1, output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def average_precision_score(*columns: Any, y_true: Values = ..., y_score: Values = ...,
     average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys | None = None,
-    data: Any = None, pos_label: Any = 1, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
+    data: Any = None, pos_label: Any = 1, output: Output | None = None, **options: Unpack[_RankScore]) -> Any: ...
 
 @overload
 def best_threshold(tally: Tally, /, metric: str | None = None, *, require: str | Iterable[str] = (),
@@ -1146,27 +1224,27 @@ def brier_score_loss(y_true: Any, y_proba: Any, *, scale_by_half: bool | Literal
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> float:
+    output: None = None, support: bool = False, ci: float | None = None, cluster: Values = None) -> float:
     """The mean squared error of the probabilities. By default it is halved for two classes, to lie in 0 to 1."""
 @overload
 def brier_score_loss(table: object, /, y_true: str | pl.Expr, y_proba: Any, *,
     scale_by_half: bool | Literal['auto'] = 'auto', by: None = None, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Ranking]) -> float: ...
+    output: None = None, **options: Unpack[_RankScore]) -> float: ...
 @overload
 def brier_score_loss(y_true: Any, y_proba: Any, *, scale_by_half: bool | Literal['auto'] = 'auto', by: Keys,
-    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def brier_score_loss(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *,
     scale_by_half: bool | Literal['auto'] = 'auto', by: Keys, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
+    output: None = None, **options: Unpack[_RankScore]) -> _Polars: ...
 @overload
 def brier_score_loss(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_proba: Any, *,
     scale_by_half: bool | Literal['auto'] = 'auto', by: Keys, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+    output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def brier_score_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ...,
     scale_by_half: bool | Literal['auto'] = 'auto', by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
+    pos_label: Any = None, output: Output | None = None, **options: Unpack[_RankScore]) -> Any: ...
 
 @overload
 def calibration_error(y_true: Any, y_proba: Any, *, n_bins: int = 10,
@@ -1175,28 +1253,28 @@ def calibration_error(y_true: Any, y_proba: Any, *, n_bins: int = 10,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> float:
+    output: None = None, support: bool = False, ci: float | None = None, cluster: Values = None) -> float:
     """The expected calibration error: the mean gap between `calibration_table`'s score and rate, by the bins' weight."""
 @overload
 def calibration_error(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: None = None, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> float: ...
+    pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> float: ...
 @overload
 def calibration_error(y_true: Any, y_proba: Any, *, n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys, data: None = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+    output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def calibration_error(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
+    output: None = None, **options: Unpack[_RankScore]) -> _Polars: ...
 @overload
 def calibration_error(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_proba: Any, *,
     n_bins: int = 10, strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+    pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def calibration_error(*columns: Any, y_true: Values = ..., y_proba: Values = ..., n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
+    pos_label: Any = None, output: Output | None = None, **options: Unpack[_RankScore]) -> Any: ...
 
 @overload
 def calibration_table(y_true: Any, y_proba: Any, *, n_bins: int = 10,
@@ -1263,25 +1341,25 @@ def log_loss(y_true: Any, y_proba: Any, *, normalize: bool = True, by: None = No
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> float:
+    output: None = None, support: bool = False, ci: float | None = None, cluster: Values = None) -> float:
     """The mean of -log(probability of the actual class), or with `normalize=False` the sum."""
 @overload
 def log_loss(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, normalize: bool = True, by: None = None,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> float: ...
+    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> float: ...
 @overload
 def log_loss(y_true: Any, y_proba: Any, *, normalize: bool = True, by: Keys, data: None = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+    pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def log_loss(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *, normalize: bool = True, by: Keys,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
+    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> _Polars: ...
 @overload
 def log_loss(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_proba: Any, *,
     normalize: bool = True, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+    **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def log_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ..., normalize: bool = True,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_Ranking]) -> Any: ...
+    **options: Unpack[_RankScore]) -> Any: ...
 
 @overload
 def precision_recall_curve(y_true: Any, y_score: Any, *, drop_intermediate: bool = False, by: None = None,
@@ -1318,31 +1396,31 @@ def roc_auc_score(y_true: Any, y_score: Any, *, average: str = ..., max_fpr: flo
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> float:
+    output: None = None, support: bool = False, ci: float | None = None, cluster: Values = None) -> float:
     """The area under the ROC curve, exact under ties. It is NaN for a group with one class."""
 @overload
 def roc_auc_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, average: str = ...,
     max_fpr: float | None = None, multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: None = None,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> float: ...
+    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> float: ...
 @overload
 def roc_auc_score(y_true: Any, y_score: Any, *, average: Literal['macro', 'weighted', 'micro'] | None = 'macro',
     max_fpr: float | None = None, multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: Keys,
-    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def roc_auc_score(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *,
     average: Literal['macro', 'weighted', 'micro'] | None = 'macro', max_fpr: float | None = None,
     multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: Keys, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Ranking]) -> _Polars: ...
+    output: None = None, **options: Unpack[_RankScore]) -> _Polars: ...
 @overload
 def roc_auc_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any, *,
     average: Literal['macro', 'weighted', 'micro'] | None = 'macro', max_fpr: float | None = None,
     multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: Keys, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+    output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def roc_auc_score(*columns: Any, y_true: Values = ..., y_score: Values = ...,
     average: Literal['macro', 'weighted', 'micro'] | None = 'macro', max_fpr: float | None = None,
     multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
+    pos_label: Any = None, output: Output | None = None, **options: Unpack[_RankScore]) -> Any: ...
 
 @overload
 def roc_curve(y_true: Any, y_score: Any, *, drop_intermediate: bool = True, by: None = None, data: Any = None,
@@ -1474,27 +1552,27 @@ def top_k_accuracy_score(y_true: Any, y_score: Any, *, k: int = 2, normalize: bo
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None) -> float:
+    output: None = None, support: bool = False, ci: float | None = None, cluster: Values = None) -> float:
     """The share of rows whose class is among the `k` highest scores, or with `normalize=False` how many."""
 @overload
 def top_k_accuracy_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, k: int = 2,
     normalize: bool = True, by: None = None, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Ranking]) -> float: ...
+    **options: Unpack[_RankScore]) -> float: ...
 @overload
 def top_k_accuracy_score(y_true: Any, y_score: Any, *, k: int = 2, normalize: bool = True, by: Keys,
-    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def top_k_accuracy_score(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *, k: int = 2,
     normalize: bool = True, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Ranking]) -> _Polars: ...
+    **options: Unpack[_RankScore]) -> _Polars: ...
 @overload
 def top_k_accuracy_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any, *,
     k: int = 2, normalize: bool = True, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_Ranking]) -> pd.DataFrame: ...
+    **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def top_k_accuracy_score(*columns: Any, y_true: Values = ..., y_score: Values = ..., k: int = 2,
     normalize: bool = True, by: Keys | None = None, data: Any = None, pos_label: Any = None,
-    output: Output | None = None, **options: Unpack[_Ranking]) -> Any: ...
+    output: Output | None = None, **options: Unpack[_RankScore]) -> Any: ...
 
 @overload
 def counts_sql(y_true: Any, y_pred: Any, *, dialect: str | None = None, by: Keys | None = None,

@@ -134,6 +134,16 @@ class Call:
             )
         return self
 
+    def wants_evidence(self) -> bool:
+        """Whether a single score's table gains its support or its interval."""
+        self.giving_intervals(self.options.ci is not None)
+        wanted = [name for name in ("support", "ci") if getattr(self.options, name)]
+        if wanted and not self.by:
+            raise CrosstallyError(
+                f"{wanted[0]} adds to a table, and {NO_TABLE}. Use classification_report or score_report, or pass by."
+            )
+        return bool(wanted)
+
     def refuse(self, option: str, reason: str) -> None:
         if getattr(self.options, option) != getattr(Options, option):
             raise CrosstallyError(f"{option} would do nothing here: {reason}. Leave it out.")

@@ -28,7 +28,7 @@ _WAYS_OUT = {
     "normalize": "Use normalised=.",
     "output_dict": "The report is a table: use its to_dict method.",
     "y_pred": "Pass the scores as y_score= or y_proba=.",
-    "cluster": "Only the reports, check and compare allow for clusters. A tally keeps them as a key of by.",
+    "cluster": "Only check, compare and the functions with ci allow for clusters. A tally keeps them as a key of by.",
     "seed": "Intervals are computed, not drawn, so leave it out.",
     "digits": "The report is unrounded: use format_report(..., digits=) for text.",
 }

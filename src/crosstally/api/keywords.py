@@ -92,3 +92,18 @@ class Drawing(Reading, Gaps): ...
 
 
 class Ranking(Drawing, Tidy): ...
+
+
+class Evidence(TypedDict, total=False):
+    support: bool
+    ci: float | None
+    cluster: Values
+
+
+class OverallScore(Overall, Evidence): ...
+
+
+class ClassScore(Scoring, Evidence): ...
+
+
+class RankScore(Ranking, Evidence): ...

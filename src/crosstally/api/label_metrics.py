@@ -8,16 +8,17 @@ from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 import numpy as np
+import polars as pl
 
 from crosstally.api.call import NO_TABLE, Call
 from crosstally.api.forms import call_forms
 from crosstally.api.keywords import (
+    ClassScore,
     Keys,
     Listing,
     Number,
-    Overall,
+    OverallScore,
     PerClass,
-    Scoring,
     Values,
 )
 from crosstally.derive import tables
@@ -25,7 +26,9 @@ from crosstally.derive.matrix import Matrix
 from crosstally.derive.sets import as_label_sets
 from crosstally.errors import CrosstallyError
 from crosstally.formulas.counts import METRICS, Metric, counted, fbeta
+from crosstally.inference import intervals
 from crosstally.model.options import Average, Layout, check_choice
+from crosstally.model.request import by_roles
 
 # The averages whose result holds the positive class's own value.
 _OF_POSITIVE = ("binary", None)
@@ -56,6 +59,12 @@ def _scores(
     def matrix(call: Call) -> Matrix:
         return narrowed(call.matrix()) if narrowed else call.matrix(binary=layout.binary, sets=True)
 
+    if call.wants_evidence():
+        if call.options.ci is not None and not metrics[0].has_interval:
+            raise CrosstallyError("A number of rows is no estimate, so it has no interval. Leave normalised or ci out.")
+        shown = replace(layout, metrics=tuple(dict.fromkeys([*metrics, *[METRICS["support"]] * call.options.support])))
+        columns = shown.columns(bounds=call.options.ci is not None)
+        return call.tidy(lambda call: _from_report(matrix(call), shown), columns)
     if call.by:
         return call.tidy(
             lambda call: tables.scores(matrix(call), layout),
@@ -63,9 +72,22 @@ def _scores(
             None if narrowed else lambda source: source.report(call.request, layout),
         )
     call.refuse("output", NO_TABLE)
-    columns = tables.values(matrix(call), layout)
-    results = [column.to_numpy(writable=True) if layout.per_class else column.item() for column in columns]
+    values = tables.values(matrix(call), layout)
+    results = [column.to_numpy(writable=True) if layout.per_class else column.item() for column in values]
     return results[0] if len(metrics) == 1 else tuple(results)
+
+
+def _from_report(matrix: Matrix, layout: Layout) -> pl.DataFrame:
+    """The report's rows and columns for one score, so that its intervals are the report's own."""
+    if layout.per_class:
+        return intervals.report(matrix, layout)
+    numbered, averages = replace(matrix, by=tuple(by_roles(len(matrix.by)))), layout.averages or ("macro",)
+    report = intervals.report(numbered, Layout(layout.metrics, () if layout.binary else averages))
+    rows = report if layout.binary else report.remove(scope="class")
+    if layout.metrics[0].kind == "matrix":  # it rests on every row, whatever `labels` selects
+        rows = rows.with_columns(support=matrix.totals())
+    figures = rows.select(layout.columns(bounds=matrix.options.ci is not None))
+    return pl.DataFrame([*matrix.key_columns(np.arange(matrix.groups)), *figures])
 
 
 def _share_or_count(name: str, normalised: bool) -> list[Metric]:
@@ -80,7 +102,7 @@ def accuracy_score(
     normalised: bool = True,
     *,
     by: Keys | None = None,
-    **options: Unpack[Overall],
+    **options: Unpack[OverallScore],
 ) -> Number:
     """The share of rows predicted right, or with `normalised=False` how many.
 
@@ -97,7 +119,7 @@ def classification_error(
     normalised: bool = True,
     *,
     by: Keys | None = None,
-    **options: Unpack[Overall],
+    **options: Unpack[OverallScore],
 ) -> Number:
     """The share of rows predicted wrong, or with `normalised=False` how many.
 
@@ -122,7 +144,7 @@ def _class_score(name: str, metric: str, summary: str) -> Callable[..., Any]:
         average: Average | None = None,
         *,
         by: Keys | None = None,
-        **options: Unpack[Scoring],
+        **options: Unpack[ClassScore],
     ) -> PerClass:
         return _scores(
             Call.of(y_true, y_pred, by, options, scores_positive=average in _OF_POSITIVE), [METRICS[metric]], average
@@ -151,7 +173,7 @@ def fbeta_score(
     *,
     beta: float,
     by: Keys | None = None,
-    **options: Unpack[Scoring],
+    **options: Unpack[ClassScore],
 ) -> PerClass:
     """The F-score that values recall `beta` times as much as precision. It averages as `f1_score` does."""
     return _scores(
@@ -167,7 +189,7 @@ def precision_recall_fscore_support(
     *,
     beta: float = 1.0,
     by: Keys | None = None,
-    **options: Unpack[Scoring],
+    **options: Unpack[ClassScore],
 ) -> Any:
     """Precision, recall, F-beta and support from one count. With an average, support is None."""
     call = Call.of(y_true, y_pred, by, options, scores_positive=average in _OF_POSITIVE)
@@ -178,7 +200,7 @@ def precision_recall_fscore_support(
 
 @call_forms
 def hamming_loss(
-    y_true: Values = None, y_pred: Values = None, *, by: Keys | None = None, **options: Unpack[Overall]
+    y_true: Values = None, y_pred: Values = None, *, by: Keys | None = None, **options: Unpack[OverallScore]
 ) -> Number:
     """The share of all the rows' labels that are wrong. With one label a row, it is the share of rows.
 
@@ -219,7 +241,7 @@ def class_likelihood_ratios(
     *,
     replace_undefined_by: float | Mapping[str, float] = math.nan,
     by: Keys | None = None,
-    **options: Unpack[Overall],
+    **options: Unpack[OverallScore],
 ) -> Any:
     """(LR+, LR-): how many times likelier each prediction is for the positive class than for the other.
 
@@ -247,7 +269,7 @@ def balanced_accuracy_score(
     *,
     adjusted: bool = False,
     by: Keys | None = None,
-    **options: Unpack[Overall],
+    **options: Unpack[OverallScore],
 ) -> Number:
     """The mean recall of the classes in the truth. `adjusted` rescales it so that chance scores 0."""
     metric = METRICS["balanced_accuracy_adjusted" if adjusted else "balanced_accuracy"]
@@ -256,7 +278,7 @@ def balanced_accuracy_score(
 
 @call_forms
 def matthews_corrcoef(
-    y_true: Values = None, y_pred: Values = None, *, by: Keys | None = None, **options: Unpack[Overall]
+    y_true: Values = None, y_pred: Values = None, *, by: Keys | None = None, **options: Unpack[OverallScore]
 ) -> Number:
     """The correlation of truth and prediction, from -1 to 1. It is 0 where either has one class."""
     return _scores(Call.of(y_true, y_pred, by, options), [METRICS["mcc"]])
@@ -270,7 +292,7 @@ def cohen_kappa_score(
     weights: Literal["linear", "quadratic"] | None = None,
     replace_undefined_by: float = math.nan,
     by: Keys | None = None,
-    **options: Unpack[Overall],
+    **options: Unpack[OverallScore],
 ) -> Number:
     """Agreement beyond chance. `weights` makes a miss cost its distance in the order of the classes.
 

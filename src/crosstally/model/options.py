@@ -36,6 +36,7 @@ class Options:
     threshold: float | None = None
     ci: float | None = None
     cluster: str | None = None  # its name. It is counted as the last key, and makes no groups
+    support: bool = False
     output: Output | None = None
     engine: Engine | None = None
     encoding: str = "utf-8"
@@ -52,6 +53,7 @@ class Options:
         check_choice("missing", self.missing, get_args(Missing))
         check_choice("output", self.output, (None, *get_args(Output)))
         check_choice("engine", self.engine, (None, *get_args(Engine)))
+        check_choice("support", self.support, (True, False))
         check_choice("header", self.header, (True, False))
         if not isinstance(self.where, str | pl.Expr | None):
             raise CrosstallyError(f"where takes SQL text or a Polars expression, not a {type(self.where).__name__}.")

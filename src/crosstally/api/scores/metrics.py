@@ -16,16 +16,20 @@ from crosstally.api.keywords import (
     Keys,
     Number,
     Ranking,
+    RankScore,
     Values,
 )
 from crosstally.api.scores.call import ScoreCall
+from crosstally.api.scores.evaluation import ScoreEvaluation
 from crosstally.derive.scores import summaries
 from crosstally.derive.scores.backend import Backend
 from crosstally.derive.scores.curves import Sweep
 from crosstally.derive.scores.summaries import Figures
 from crosstally.errors import CrosstallyError
 from crosstally.formulas import terms
+from crosstally.formulas.scores import SCORE_AVERAGES
 from crosstally.labels.scores import ScoreTask
+from crosstally.model.figures import ScoreLayout
 from crosstally.model.options import check_choice, check_count
 
 MEANINGS = {
@@ -38,13 +42,36 @@ MEANINGS = {
 }
 
 
-def figures(call: ScoreCall, name: str, compute: Callable[[Backend, ScoreTask], Figures]) -> Any:
+def figures(
+    call: ScoreCall,
+    name: str,
+    compute: Callable[[Backend, ScoreTask], Figures],
+    average: str | None = "macro",
+    *,
+    as_reported: bool = True,
+) -> Any:
+    """`as_reported` says that the figure is `score_report`'s, and so has its interval."""
+    options, is_one = call.call.options, call.task.width == 1
+    if call.call.wants_evidence() and options.ci is not None:
+        if not (as_reported and (is_one or average in (None, *SCORE_AVERAGES))):
+            raise CrosstallyError(
+                f"Only score_report's figures have intervals, and with these arguments {name} is not one. "
+                "Pass support=True in place of ci."
+            )
+        layout = ScoreLayout.of([name], None if is_one else average)
+        return call.tidy(partial(_from_report, layout=layout), [*["label"] * (not is_one), *layout.columns])
     if call.call.by:
-        columns = ["label", name] if call.task.width > 1 else [name]
-        return call.tidy(lambda backend, task: compute(backend, task).table(name), columns)
+        columns = [*["label"] * (not is_one), name, *["support"] * options.support]
+        return call.tidy(lambda backend, task: compute(backend, task).table(name, support=options.support), columns)
     call.call.refuse("output", NO_TABLE)
     values = call.run(compute).values[0]
     return values if values.ndim else float(values)
+
+
+def _from_report(backend: Backend, task: ScoreTask, layout: ScoreLayout) -> pl.DataFrame:
+    rows = ScoreEvaluation.of(backend, task, layout).report()
+    rows = rows.remove(scope="class").drop("scope", "label") if layout.averages else rows
+    return rows if task.request.options.support else rows.drop("support")
 
 
 @call_forms
@@ -56,7 +83,7 @@ def roc_auc_score(
     max_fpr: float | None = None,
     multi_class: Literal["raise", "ovr", "ovo"] = "raise",
     by: Keys | None = None,
-    **options: Unpack[Ranking],
+    **options: Unpack[RankScore],
 ) -> Averaged:
     """The area under the ROC curve, exact under ties. It is NaN for a group with one class.
 
@@ -78,7 +105,8 @@ def roc_auc_score(
     if max_fpr is not None and not (0 < max_fpr <= 1 and (width == 1 or max_fpr == 1)):
         raise CrosstallyError(f"max_fpr needs one score column and a rate above 0 and up to 1, not {max_fpr!r}.")
     limit = None if max_fpr == 1 else max_fpr
-    return figures(call, "roc_auc", lambda backend, task: summaries.roc_auc(backend, task, average, limit, ovo))
+    compute = partial(summaries.roc_auc, average=average, max_fpr=limit, ovo=ovo)
+    return figures(call, "roc_auc", compute, average, as_reported=limit is None and not ovo)
 
 
 @partial(call_forms, shown_defaults={"pos_label": 1})  # make_scorer passes the scores of this class
@@ -88,12 +116,12 @@ def average_precision_score(
     *,
     average: Literal["macro", "weighted", "micro", "samples"] | None = "macro",
     by: Keys | None = None,
-    **options: Unpack[Ranking],
+    **options: Unpack[RankScore],
 ) -> Averaged:
     """The mean of the precision at each positive row's score, with no interpolation."""
     check_choice("average", average, ("macro", "weighted", "micro", "samples", None))
     call = ScoreCall.of(y_true, y_score, by, options, "one")
-    return figures(call, "average_precision", lambda backend, task: summaries.average_precision(backend, task, average))
+    return figures(call, "average_precision", partial(summaries.average_precision, average=average), average)
 
 
 @call_forms
@@ -103,12 +131,12 @@ def log_loss(
     *,
     normalize: bool = True,
     by: Keys | None = None,
-    **options: Unpack[Ranking],
+    **options: Unpack[RankScore],
 ) -> Number:
     """The mean of -log(probability of the actual class), or with `normalize=False` the sum."""
     call = ScoreCall.of(y_true, y_proba, by, options, "greatest")
     return figures(
-        call, "log_loss", lambda backend, task: summaries.loss(backend, task, terms.log_loss, normalize=normalize)
+        call, "log_loss", partial(summaries.loss, term=terms.log_loss, normalize=normalize), as_reported=normalize
     )
 
 
@@ -119,13 +147,14 @@ def brier_score_loss(
     *,
     scale_by_half: bool | Literal["auto"] = "auto",
     by: Keys | None = None,
-    **options: Unpack[Ranking],
+    **options: Unpack[RankScore],
 ) -> Number:
     """The mean squared error of the probabilities. By default it is halved for two classes, to lie in 0 to 1."""
     check_choice("scale_by_half", scale_by_half, ("auto", True, False))
     call = ScoreCall.of(y_true, y_proba, by, options, "greatest number")
     scale = 0.5 if (call.task.width < 3 if scale_by_half == "auto" else scale_by_half) else 1.0
-    return figures(call, "brier", lambda backend, task: summaries.loss(backend, task, terms.squared_error, scale=scale))
+    compute = partial(summaries.loss, term=terms.squared_error, scale=scale)
+    return figures(call, "brier", compute, as_reported=(scale < 1) == (call.task.width < 3))
 
 
 @call_forms
@@ -136,7 +165,7 @@ def top_k_accuracy_score(
     k: int = 2,
     normalize: bool = True,
     by: Keys | None = None,
-    **options: Unpack[Ranking],
+    **options: Unpack[RankScore],
 ) -> Number:
     """The share of rows whose class is among the `k` highest scores, or with `normalize=False` how many."""
     check_count("k", k)
@@ -145,7 +174,7 @@ def top_k_accuracy_score(
         raise CrosstallyError(
             f"k counts classes, not rows, and with {classes:,} classes every row is in the top {k:,}. Pass a smaller k."
         )
-    return figures(call, "top_k_accuracy", lambda backend, task: summaries.top_k(backend, task, k, normalize=normalize))
+    return figures(call, "top_k_accuracy", partial(summaries.top_k, k=k, normalize=normalize), as_reported=False)
 
 
 @call_forms

@@ -12,6 +12,7 @@ from crosstally.api.keywords import (
     Keys,
     Number,
     Ranking,
+    RankScore,
     Table,
     Values,
 )
@@ -140,7 +141,7 @@ def calibration_error(
     n_bins: int = 10,
     strategy: Literal["uniform", "quantile"] = "uniform",
     by: Keys | None = None,
-    **options: Unpack[Ranking],
+    **options: Unpack[RankScore],
 ) -> Number:
     """The expected calibration error: the mean gap between `calibration_table`'s score and rate, by the bins' weight.
 
@@ -151,7 +152,10 @@ def calibration_error(
     check_choice("strategy", strategy, ("uniform", "quantile"))
     call = ScoreCall.of(y_true, y_proba, by, options).require_one_column("calibration_error")
     return figures(
-        call, "calibration_error", lambda b, t: calibration.error(b, t, n_bins, quantile=strategy == "quantile")
+        call,
+        "calibration_error",
+        lambda b, t: calibration.error(b, t, n_bins, quantile=strategy == "quantile"),
+        as_reported=(n_bins, strategy) == (10, "uniform"),
     )
 
 

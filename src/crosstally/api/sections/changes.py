@@ -10,10 +10,11 @@ import polars as pl
 
 from crosstally.api.diagnosis.change import contributions, side_by_side
 from crosstally.api.evaluation import Evaluation
+from crosstally.derive import tables
 from crosstally.derive.change import COLUMNS
 from crosstally.derive.matrix import Matrix
-from crosstally.derive.ratios import class_figure_names
 from crosstally.derive.sets import LabelSets, matrix_of
+from crosstally.formulas.counts import METRICS
 from crosstally.inference import unpaired
 from crosstally.model.figures import Target
 from crosstally.model.options import Layout
@@ -24,9 +25,11 @@ from crosstally.render.figures import Bars
 from crosstally.render.grid import Grid, label
 from crosstally.render.trend import as_times
 
-# By a figure's name in gates, "better" or "worse" if its change exceeds noise.
+# By a figure's name in gates, "better", "worse" or just "moved" if its change exceeds noise.
 Tones: TypeAlias = Mapping[str, str]
 
+# Neither direction of these is the good one.
+_NEUTRAL = ("selection_rate", "prevalence")
 _LISTED = 6
 # A narrow screen shows only the first few.
 _SHOWN = ("contribution", "before", "after", "rate", "mix", "rows_before", "rows_after")
@@ -36,23 +39,22 @@ def tones(evaluation: Evaluation, asked: Layout) -> Tones:
     """For the headline and the table of classes. The two runs are taken as independent samples."""
     if not _is_tested(evaluation):
         return {}
-    metrics = [metric for metric in asked.metrics if metric.has_interval]
-    layout = Layout.report(["accuracy", "f1", *(m.name for m in metrics)], ["macro", "weighted", *asked.averages])
-    periods, shown = _periods(evaluation, []), evaluation.pooled().report(layout)
+    metrics = [metric.name for metric in asked.metrics if metric.has_interval]
+    layout = Layout.report(["accuracy", "f1", *metrics], ["macro", "weighted", *asked.averages])
+    periods = _periods(evaluation, [])
+    # Left to itself the test would average over the classes in the truth, and the report shows the others too.
+    periods = replace(
+        periods, options=replace(periods.options, labels=periods.options.labels or periods.classes.to_list())
+    )
     found: dict[str, str] = {}
-    for metric in layout.metrics[:-1]:
-        for scope in ["class", *layout.averages] if metric.kind == "class" else [""]:
-            name = f"{'each' if scope == 'class' else scope}.{metric.name}" if scope else metric.name
-            target, rows = Target.in_report(name), shown.filter(scope=scope or "macro")
-            own = pl.DataFrame(
-                {"metric": class_figure_names(rows["label"], target), "shown": rows[f"{metric.name}_delta"]}
-            )
-            tested = unpaired.comparison(periods, [target], evaluation.level).join(own, "metric").fill_nan(None)
-            # The test averages over the classes in the truth, and the report may have more. Both must agree.
-            rose, fell = (pl.min_horizontal("delta_low", "shown") > 0, pl.max_horizontal("delta_high", "shown") < 0)
-            is_better = rose == metric.higher_is_better
-            tone = pl.when(is_better).then(pl.lit("better")).otherwise(pl.lit("worse"))
-            found |= dict(tested.drop_nulls(["delta_low", "shown"]).filter(rose | fell).select("metric", tone).rows())
+    for metric in (metric for metric in layout.metrics if metric.has_interval):
+        scopes = [f"{scope}." for scope in ("each", *layout.averages)] if metric.kind == "class" else [""]
+        targets = [Target.in_report(scope + metric.name) for scope in scopes]
+        tested = unpaired.comparison(periods, targets, evaluation.level).fill_nan(None)
+        down, up = ("moved",) * 2 if metric.name in _NEUTRAL else ("worse", "better")
+        down, up = (down, up) if metric.higher_is_better else (up, down)
+        found |= dict.fromkeys(tested.filter(pl.col("delta_high") < 0)["metric"], down)
+        found |= dict.fromkeys(tested.filter(pl.col("delta_low") > 0)["metric"], up)
     return found
 
 
@@ -66,6 +68,8 @@ def moved(evaluation: Evaluation, tones: Tones, digits: int) -> list[Section]:
     shared = [name for name, key in keys if name in baseline.by and as_times(key, least=1) is None]
     shared = [] if isinstance(baseline, LabelSets) else shared
     target, periods = Target.in_report("accuracy" if shared else "macro.f1"), _periods(evaluation, shared)
+    if not shared and tables.values(periods, Layout.score([METRICS["f1"]], "macro"))[0].is_nan().any():
+        return []
     table = contributions(replace(periods, by=tuple(by_roles(len(periods.by)))), target)
     names = table.width - len(COLUMNS)
     top = table.head(_LISTED).fill_nan(None)

@@ -22,15 +22,15 @@ class Figures:
     cells: ScoreCells
     values: Array
 
-    def table(self, name: str) -> pl.DataFrame:
+    def table(self, name: str, *, support: bool = False) -> pl.DataFrame:
         cells, groups = self.cells, np.arange(self.cells.groups)
         if self.values.ndim == 1:
-            return cells.keyed(groups, {name: self.values})
+            return cells.keyed(groups, {name: self.values} | ({"support": cells.totals()} if support else {}))
         classes = cells.classes()
         label = classes[np.tile(np.arange(len(classes)), len(groups))].alias("label")
-        return pl.DataFrame(
-            [*cells.key_columns(groups.repeat(len(classes))), label, pl.Series(name, self.values.ravel())]
-        )
+        columns = [*cells.key_columns(groups.repeat(len(classes))), label, pl.Series(name, self.values.ravel())]
+        sizes = cells.support[:, : len(classes)].astype(cells.count.dtype)
+        return pl.DataFrame([*columns, *[pl.Series("support", sizes.ravel())] * support])
 
 
 def roc_auc(backend: Backend, task: ScoreTask, average: str | None, max_fpr: float | None, ovo: bool) -> Figures:
