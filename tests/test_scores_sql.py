@@ -61,6 +61,17 @@ def test_the_duckdb_macro():
         con.sql("FROM score_report('t', 'y', 'score', missing := 'drop')").pl()
 
 
+@pytest.mark.parametrize("collation", ["", "COLLATE NOCASE", "COLLATE NOACCENT", "COLLATE NFC"])
+def test_duckdb_text_is_streamed_unless_it_has_a_collation(monkeypatch, collation):
+    con, reads = duckdb.connect(), spied(monkeypatch, ArrowStream, "part_sets")
+    con.execute(f"CREATE TABLE t (y TEXT {collation}, k TEXT, p DOUBLE)")
+    con.execute("INSERT INTO t VALUES ('no', 'a', .1), ('yes', 'a', .2), ('YES', 'a', .3), ('no', 'a', .25)")
+    for source in (ct.table("t", con), con.table("t")):
+        found = ct.roc_auc_score(source, "y", "p", by="k", pos_label="yes", output="polars")
+        close(found["roc_auc"][0], 0.75 if "NOCASE" in collation else 1 / 3)
+    assert len(reads) == (0 if collation else 2)
+
+
 @pytest.mark.parametrize("kind", ["table", "relation"])
 def test_duckdb_rows_are_ranked_here_as_its_own_window_ranks_them(opened, monkeypatch, kind):
     duck = opened("duckdb")

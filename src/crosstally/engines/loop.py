@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -22,20 +23,29 @@ from crosstally.util.parallel import for_each
 
 # Turns a batch into cells, whose keys are still in the batch's own codes.
 Reduce = Callable[[Batch], pl.DataFrame]
+# Turns a batch as it was read into batches of the rows to count.
+Shape = Callable[[Batch], Iterable[Batch]]
 
 _MOST_FRAMES = 512
+# The fewest new cells that are worth a merge. Those with sums of scores are several times as wide, and repeat in
+# every piece, so they are merged sooner: a score tally of a billion rows then takes under 400 MB.
+_FEWEST, _FEWEST_WITH_SUMS = 2 * BATCH_ROWS, BATCH_ROWS // 8
 _SAMPLE = 2048
 
 
-def reduced(part_sets: PartSets, request: Request, reduce: Reduce, sums: Sequence[str] = ()) -> Cells:
+def reduced(
+    part_sets: PartSets, request: Request, reduce: Reduce, sums: Sequence[str] = (), shape: Shape | None = None
+) -> Cells:
     """The cells of all the rows. `sums` name the measures that `reduce` adds to the usual ones."""
-    counted = [_Pile(request, reduce, tuple(sums)).of(parts) for parts in part_sets]
+    shape = shape or partial(shaped, request=request)
+    counted = [_Pile(request, shape, reduce, tuple(sums)).of(parts) for parts in part_sets]
     return counted[0] if len(counted) == 1 else added(counted)
 
 
 class _Pile:
-    def __init__(self, request: Request, reduce: Reduce, sums: tuple[str, ...]) -> None:
-        self._request, self._reduce, self._sums = request, reduce, sums
+    def __init__(self, request: Request, shape: Shape, reduce: Reduce, sums: tuple[str, ...]) -> None:
+        self._request, self._shape, self._reduce, self._sums = request, shape, reduce, sums
+        self._fewest = _FEWEST_WITH_SUMS if sums else _FEWEST
         self._frames: list[pl.DataFrame] = []
         self._cells = self._settled = 0  # in all the frames, and when they were last merged
         self._order: pl.Series | None = None
@@ -52,7 +62,7 @@ class _Pile:
 
     def _add(self, part: Part) -> None:
         request = self._request
-        for batch in (rows for read in part for rows in shaped(filtered(read, request), request)):
+        for batch in (rows for read in part for rows in self._shape(filtered(read, request))):
             ready = with_numbers(with_keys(batch, request), request)
             frame = _decoded(self._reduce(ready), ready)
             rows = _rows_of(ready)
@@ -81,7 +91,7 @@ class _Pile:
 
     def _merge_if_due(self) -> None:
         """Merging when the new cells outnumber the merged ones keeps memory flat and time linear."""
-        most = min(self._settled + max(self._settled, 2 * BATCH_ROWS), max(limits.MAX_CELLS, self._settled))
+        most = min(self._settled + max(self._settled, self._fewest), max(limits.MAX_CELLS, self._settled))
         if len(self._frames) <= _MOST_FRAMES and self._cells <= most:
             return
         frame = merge(self._frames, self._request.names, self._sums)

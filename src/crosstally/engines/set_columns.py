@@ -97,7 +97,7 @@ def as_sets(batch: Batch, request: Request) -> tuple[Sets, Sets, pl.Series, bool
         )
     if (classes := first if is_named[0] else second).n_unique() < len(classes):
         raise CrosstallyError(f"Two columns of {names[0]!r} have one name. Name each after its class.")
-    truth, predicted = (_numbered(*side, request) for side in zip(columns, names, _ROLES, strict=True))
+    truth, predicted = (numbered(*side, request) for side in zip(columns, names, _ROLES, strict=True))
     if all(is_named) and not second.equals(first):  # frames are matched by name
         predicted = replace(predicted, values=predicted.values[:, second.arg_sort()[first.rank("ordinal") - 1]])
     return truth, predicted, classes, True
@@ -119,12 +119,12 @@ def _nested(batch: Batch, request: Request) -> list[Column]:
     scores = [False, request.options.threshold is not None]
     if any(_declared(column) is not None for column in columns):  # beside a matrix, lists may be its like
         columns = [replace(column, literal=True) for column in columns]
-    elif not columns[0].literal and _is_one_hot_pairs(columns[0].values):
+    elif not columns[0].literal and is_one_hot_pairs(columns[0].values):
         raise CrosstallyError(
             f"Each row of {request.names['actual']!r} is [0, 1] or [1, 0]. If that is 0 or 1 for each of two classes, "
             "make both columns of type Array. If each row has both labels, sort the lists."
         )
-    matrices = [_as_matrix(column, is_scores=is_scores) for column, is_scores in zip(columns, scores, strict=True)]
+    matrices = [as_matrix(column, is_scores=is_scores) for column, is_scores in zip(columns, scores, strict=True)]
     if scores[1] and (matrices[1] is None or not isinstance(matrices[1].values.dtype, pl.Array)):
         raise CrosstallyError(
             f"With a threshold, {request.names['predicted']!r} must be a matrix with a score for each label, but it "
@@ -135,7 +135,7 @@ def _nested(batch: Batch, request: Request) -> list[Column]:
     return [columns[0], matrices[1] if scores[1] and matrices[1] else columns[1]]
 
 
-def _is_one_hot_pairs(lists: pl.Series) -> bool:
+def is_one_hot_pairs(lists: pl.Series) -> bool:
     if not dtypes.is_number((head := elements(lists.head(8))).dtype) or not _is_binary(head.drop_nulls().to_numpy()):
         return False
     return (distinct := lists.unique().drop_nulls()).len() == 2 and all(
@@ -143,7 +143,7 @@ def _is_one_hot_pairs(lists: pl.Series) -> bool:
     )
 
 
-def _as_matrix(column: Column, *, is_scores: bool) -> Column | None:
+def as_matrix(column: Column, *, is_scores: bool) -> Column | None:
     values = column.values
     if _declared(column) is not None:
         return column
@@ -169,7 +169,7 @@ def _declared(column: Column) -> pl.Series | None:
     return column.classes
 
 
-def _numbered(column: Column, name: str, role: str, request: Request) -> Sets:
+def numbered(column: Column, name: str, role: str, request: Request) -> Sets:
     """A matrix, dense or sparse. A row with a null or NaN in it is missing."""
     values, known = column.values, column.values.is_not_null().to_numpy(writable=True)
     if not isinstance(values.dtype, pl.Array):
@@ -203,7 +203,7 @@ def _as_lists(
         starts = np.append(0, sizes(column.values).cumsum(dtype=np.int64))
         return column.values.is_not_null().to_numpy(), starts, elements(column.values)
     is_scores = request.scores and name == request.names["predicted"]
-    sets = _numbered(column, name, "predicted" if is_scores else "actual", request)
+    sets = numbered(column, name, "predicted" if is_scores else "actual", request)
     row, code = sets.entries()
     return sets.known, row.searchsorted(np.arange(sets.rows + 1)), declared[code]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,23 +25,33 @@ def shaped(batch: Batch, request: Request) -> Iterator[Batch]:
     options = request.options
     if options.split:
         batch = {**batch, **{role: _split(batch[role], role, request) for role in request.labels}}
-    if not (nested := [role for role in request.names if role in batch and is_nested(batch[role])]):
-        yield batch
-        return
-    batch = {**batch, **{role: replace(batch[role], values=batch[role].plain(), dictionary=None) for role in nested}}
     if options.flatten:
-        _require_places([batch[role] for role in nested if batch[role].classes is not None])
-        actual = batch["actual"].values
-        elements = _lengths(actual).sum() if "actual" in nested else len(actual)
-        for part in slices(batch, max(_ELEMENTS * len(actual) // max(int(elements), 1), 1)):
-            yield _flattened(part, request)
-        return
-    for role in (role for role in nested if role not in ("actual", *request.predictions) or not request.predictions):
+        yield from flattened(batch, request)
+    else:
+        refuse_nested(batch, request, but=("actual", *request.predictions) if request.predictions else ())
+        yield _undictionaried(batch, request)
+
+
+def flattened(batch: Batch, request: Request) -> Iterator[Batch]:
+    """A row for each element of the truth. A list of scores for each element stays a list."""
+    batch = _undictionaried(batch, request)
+    actual = batch["actual"].values
+    items = (_lengths(actual).sum() if is_nested(batch["actual"]) else 0) * max(len(request.scores), 1)
+    for part in slices(batch, max(_ELEMENTS * len(actual) // max(int(items), 1), 1)) if items else [batch]:
+        yield _flattened(part, request)
+
+
+def refuse_nested(batch: Batch, request: Request, but: Sequence[str]) -> None:
+    for role in (role for role in request.names if role in batch and role not in but and is_nested(batch[role])):
         raise CrosstallyError(
-            f"{request.names[role]!r} must hold one value a row, but it holds {described(batch[role].values)}. To make "
-            "each element a row, pass flatten=True (--flatten)."
+            f"{request.names[role]!r} must hold one value a row, but it holds {described(batch[role].plain())}. To "
+            "make each element a row, pass flatten=True (--flatten)."
         )
-    yield batch
+
+
+def _undictionaried(batch: Batch, request: Request) -> Batch:
+    nested = [role for role in request.names if role in batch and is_nested(batch[role])]
+    return {**batch, **{role: replace(batch[role], values=batch[role].plain(), dictionary=None) for role in nested}}
 
 
 def is_nested(column: Column) -> bool:
@@ -68,6 +78,13 @@ def sizes(values: pl.Series) -> Array:
         return np.full(len(values), values.dtype.size, np.uint32)
     lengths = values.list.len() if isinstance(values.dtype, pl.List) else values.arr.len()
     return lengths.fill_null(0).to_numpy()
+
+
+def squeezed(values: pl.Series) -> pl.Series:
+    """A truth of shape (n, 1) is read as a vector, so its scores of shape (n, 1, k) are a matrix."""
+    while isinstance(values.dtype, pl.Array) and values.dtype.size == 1 and values.dtype.inner == pl.Array:
+        values = values.arr.first()
+    return values
 
 
 def _lengths(values: pl.Series) -> Array:
@@ -104,10 +121,11 @@ def _require_places(matrices: list[Column]) -> None:
 
 def _flattened(batch: Batch, request: Request) -> Batch:
     """One level at a time. What is given once for an outer row is repeated for its elements."""
-    if not (nested := [role for role, column in batch.items() if is_nested(column)]):
+    nested = [role for role, column in batch.items() if is_nested(column)]
+    if all(role in request.lists for role in nested):
         return batch
     truth = batch["actual"].values
-    for role in ("actual", *request.predictions, *request.scores):
+    for role in filter(batch.__contains__, ("actual", *request.predictions, *request.scores)):
         values = batch[role].values
         if role not in nested and (role == "actual" or values.null_count() < len(values)):
             raise _unequal(batch, nested[0] if role == "actual" else role, request)
@@ -140,5 +158,6 @@ def _unequal(batch: Batch, role: str, request: Request, detail: str = "") -> Cro
     truth, other = (f"{request.names[each]!r} holds {described(batch[each].values)}" for each in ("actual", role))
     return CrosstallyError(
         f"flatten pairs elements one by one, so their shapes must be equal, but {truth} and {other}.{detail} Pad them "
-        "alike. If they are a score for each class, pass the class that wins."
+        "alike. If they are a score for each class, "
+        + ("pass the class that wins." if request.predictions else "the classes must be their last dimension.")
     )

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ from crosstally.labels.grouping import Grouped, settle
 from crosstally.labels.positive import positive_class, require_plain_one
 from crosstally.model.cells import Cells
 from crosstally.model.column import TextFormat
+from crosstally.model.options import LabelText
 from crosstally.model.request import Request
 from crosstally.util import codes, dtypes, limits
 from crosstally.util.codes import Array, encode
@@ -46,6 +47,26 @@ def as_read(label: Any) -> Any:
     return str(label) if number is None else number[0]
 
 
+def place_of(positive: Any, classes: Sequence[Any]) -> int:
+    """Which score column is that of `pos_label`."""
+    for place, label in enumerate(classes):
+        is_text = isinstance(label, LabelText) or isinstance(positive, LabelText)
+        if label == positive or (is_text and as_read(label) == as_read(positive)):
+            return place
+    raise CrosstallyError(
+        f"pos_label is {positive!r}, but the scores are those of {listing(classes)}. Name one of them."
+    )
+
+
+def ragged_scores(name: str, width: int, other: int | None = None) -> CrosstallyError:
+    return CrosstallyError(
+        f"{name!r} holds ragged lists: one row has {plural(width, 'score')}, and another "
+        f"{'does not' if other is None else f'has {other:,}'}. If they are a score for each class, give every row "
+        "all of them, or make it null. If each is an item of its own, such as a token, pass flatten=True (--flatten), "
+        "with a list of truths for each row."
+    )
+
+
 @dataclass(frozen=True)
 class ScoreTask:
     request: Request
@@ -59,6 +80,11 @@ class ScoreTask:
     may_be_empty: bool = False
     models: Sequence[str] = ()  # the names of the score columns, if each is another model's
     may_be_models: bool = False
+    # Where each truth is a matrix's row or a set: all the classes, and whether a frame's names pick among them.
+    truth_classes: Sequence[Any] = ()
+    named_alike: bool = False
+    # The task on sets of labels, of which this one scores each row and label as a row.
+    pairs_of: ScoreTask | None = None
 
     @property
     def width(self) -> int:
@@ -93,7 +119,26 @@ class ScoreTask:
             for of in (request.columns, request.names)
         )
         options = replace(request.options, pos_label=label)
-        return ScoreTask(replace(request, columns=columns, names=names, options=options, scores=["score"]), [label])
+        request = replace(request, columns=columns, names=names, options=options, scores=["score"])
+        return ScoreTask(request, [label], truth_classes=self.truth_classes, named_alike=self.named_alike)
+
+    def in_pairs(self, key: Literal["label", "row"] | None) -> ScoreTask:
+        """With `key` as the last key."""
+        request = self.only(0).request
+        added = {f"by{len(request.groups)}": key} if key else {}
+        request = replace(
+            request,
+            columns={**request.columns, **added},
+            names={**request.names, **added, "score": self.shown},
+            groups=[*request.groups, *added],
+            options=replace(request.options, pos_label=1, labels=None),
+        )
+        return ScoreTask(request, [1], may_be_empty=self.may_be_empty, pairs_of=self)
+
+    @property
+    def shown(self) -> str:
+        """What messages call the scores."""
+        return " or ".join(dict.fromkeys(self.request.names[role] for role in self.request.scores[:3]))
 
     def classes_in_type_of(self, column: pl.Series, *, from_text: bool = False) -> tuple[pl.Series, pl.Series] | None:
         """The classes and `column` in one type. None if there is none, which `checked` then explains."""
@@ -124,10 +169,18 @@ class ScoreTask:
 
     def checked(self, cells: Cells) -> ScoreCells:
         """Check scanned cells, which have `code` among their columns."""
-        request = self.request
-        shown = " or ".join(request.names[role] for role in request.scores[:3])
+        request, shown = self.request, self.shown
         cells = labels.checked(replace(cells, names={**cells.names, SCORED: shown}), request)
-        settled = settle(cells, request.options, also_required=[SCORED], named=self.classes)
+        ignored = set(map(as_read, cells.ignored))
+        reported = np.array([not ignored or as_read(label) not in ignored for label in self.classes])
+        if not reported.any():
+            raise CrosstallyError(
+                f"The scores are those of {listing(self.classes)}, whose rows are ignored. Check pos_label and ignore."
+            )
+        # labels says whose each score is, so it may list an ignored class.
+        listed = [label for label in request.options.listed if not ignored or as_read(label) not in ignored]
+        options = replace(request.options, labels=listed or None) if ignored else request.options
+        settled = settle(cells, options, also_required=[SCORED], named=self.classes)
         frame, classes = settled.cells.frame, settled.classes
         if frame[SCORED].has_nulls() and not self.counts_misses:
             raise CrosstallyError(
@@ -142,8 +195,10 @@ class ScoreTask:
         if len(classes) and self.width == 1:
             self._check_one_column(classes, not code.all(), cells.from_text)
         elif len(classes):
-            self._check_columns(classes[np.unique(settled.codes[0][code == self.width])], code)
-        return ScoreCells(**vars(settled.grouped), task=self, frame=frame, code=code, scanned_cells=cells.frame.height)
+            self._check_columns(classes[np.unique(settled.codes[0][code == self.width])], code, reported)
+        grouped = vars(settled.grouped) | {"options": request.options, "ignored": cells.ignored, "reported": reported}
+        grouped["from_text"] = cells.from_text
+        return ScoreCells(**grouped, task=self, frame=frame, code=code, scanned_cells=cells.frame.height)
 
     def _check_one_column(self, classes: pl.Series, has_positives: bool, from_text: bool) -> None:
         name = repr(self.request.names["score"])
@@ -157,10 +212,15 @@ class ScoreTask:
         if not has_positives:
             positive_class(classes, self.request.options.pos_label, name, from_text=from_text)
 
-    def _check_columns(self, unscored: pl.Series, code: Array) -> None:
+    def _check_columns(self, unscored: pl.Series, code: Array, reported: Array) -> None:
+        if len(unscored) and self.request.lists:
+            raise CrosstallyError(
+                f"{self.shown!r} holds the scores of {listing(self.classes)}, and none for {listing(unscored)}. Name "
+                "each score's class, in order, in labels (--labels). To leave out padding, pass ignore (--ignore)."
+            )
         listed = {str(label) for label in self.request.options.listed}
         suspect = np.arange(self.width if self.guessed or len(unscored) else 0)
-        absent = np.setdiff1d(suspect, code)
+        absent = np.setdiff1d(suspect[reported[suspect]], code)
         stray = [self.request.names[self.request.scores[j]] for j in absent if str(self.classes[j]) not in listed]
         if len(unscored) or stray:
             faults = [f"no column for the classes {listing(unscored)}"] if len(unscored) else []
@@ -190,6 +250,9 @@ class ScoreCells(Grouped):
     frame: pl.DataFrame
     code: Array  # for each cell, its class's score column
     scanned_cells: int
+    from_text: bool
+    ignored: tuple[Any, ...]
+    reported: Array  # for each class, whether it counts as one. An ignored truth may have a score too
 
     def keyed(self, groups: Array, columns: Mapping[str, Array]) -> pl.DataFrame:
         """A table of `columns`, after the keys of each row's group."""

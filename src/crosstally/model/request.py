@@ -42,6 +42,15 @@ def is_label(role: str) -> bool:
 
 
 @dataclass(frozen=True)
+class Element:
+    """One score of a column that holds a list of them in each row."""
+
+    column: Any
+    place: int
+    width: int
+
+
+@dataclass(frozen=True)
 class Request:
     columns: Mapping[str, Any]  # role -> a column name, an array or a Polars expression
     names: Mapping[str, str]  # role -> what results and messages call it
@@ -116,6 +125,18 @@ class Request:
     @cached_property
     def numbers(self) -> list[str]:
         return [*self.scores, *(role for role in ("weight", "counts") if role in self.columns)]
+
+    @cached_property
+    def lists(self) -> dict[str, str]:
+        """For each role that is an `Element`, the role under which its whole list is read."""
+        first: dict[int, str] = {}
+        return {r: first.setdefault(id(c.column), r) for r, c in self.columns.items() if isinstance(c, Element)}
+
+    def stored(self) -> Request:
+        """What a source is asked for: each list of scores once."""
+        lists = self.lists
+        columns = {r: c.column if r in lists else c for r, c in self.columns.items() if lists.get(r, r) == r}
+        return replace(self, columns=columns, scores=[r for r in self.scores if r in columns]) if lists else self
 
     def by_role(self, roles: Iterable[str]) -> Request:
         """The same request of rows that are chosen already, and have just these roles, each under its own name."""

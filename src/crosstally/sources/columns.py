@@ -103,10 +103,15 @@ def split_columns(values: Any) -> tuple[list[Any], list[str]]:
     if is_instance(values, "pandas", "DataFrame"):
         return [column for _, column in values.items()], [str(name) for name in values.columns]
     if isinstance(values, list | tuple) and values and np.ndim(values[0]) == 1:
+        gap = [math.nan] * len(values[0])
+        rows = [gap if row is None else row for row in values]
         try:
-            values = (np.ma.array if np.ma.isMaskedArray(values[0]) else np.array)(values, np.float64)
+            values = (np.ma.array if np.ma.isMaskedArray(values[0]) else np.array)(rows, np.float64)
         except ValueError:
-            raise CrosstallyError("Each row of scores must hold one number for each class. Check the rows.") from None
+            raise CrosstallyError(
+                "The rows of scores are ragged, or not all numbers. Each must hold one number for each class. If each "
+                "element is an item of its own, such as a token, pass flatten=True."
+            ) from None
     if len(getattr(values, "shape", ())) != 2:
         return [values], []
     if _is_bfloat16(values):

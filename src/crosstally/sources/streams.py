@@ -5,12 +5,13 @@ from __future__ import annotations
 import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
 from crosstally.errors import CrosstallyError, unknown
-from crosstally.model.column import BATCH_ROWS, Column, PartSets
+from crosstally.model.column import BATCH_ROWS, Column, Part, PartSets
 from crosstally.model.request import Request
 from crosstally.sources.base import LocalSource, field_path
 from crosstally.sources.columns import from_arrow
@@ -81,6 +82,29 @@ class ArrowStream(LocalSource):
         reader = pa.RecordBatchReader.from_stream(self._stream)
         fields = arrow_fields(request.column_names("a stream"), reader.schema)
         return [([batch] for batch in arrow_batches(reader, reader.schema, fields, keep_order=True))]
+
+    def emptied(self, request: Request) -> ArrowStream:
+        """The columns with no rows."""
+        import pyarrow as pa
+
+        self._stream = pa.RecordBatchReader.from_stream(self._stream)
+        return ArrowStream(pa.RecordBatchReader.from_batches(self._stream.schema, []))
+
+    def first_parts(self, request: Request) -> PartSets:
+        """A look at the rows, a piece at a time. Those that are seen are kept for the scan."""
+        import pyarrow as pa
+
+        reader, seen = pa.RecordBatchReader.from_stream(self._stream), list[Any]()
+        fields = arrow_fields(request.column_names("a stream"), reader.schema)
+        self._stream = pa.RecordBatchReader.from_batches(reader.schema, chain(seen, reader))
+
+        def parts() -> Iterator[Part]:
+            yield arrow_batches([], reader.schema, fields)
+            for piece in reader:
+                seen.append(piece)
+                yield arrow_batches([piece], reader.schema, fields)
+
+        return [parts()]
 
 
 class ArrowField(NamedTuple):

@@ -30,6 +30,7 @@ class Arrays:
     """
 
     size: str
+    at: str  # the element at the place `{y}`, from 0
     distinct: str
     contains: str  # the value `{y}`
     without: str  # the elements of `{x}`, which has no repeats, that `{y}` lacks
@@ -57,6 +58,7 @@ class Arrays:
 
 DUCKDB = Arrays(
     size="LEN({x})",
+    at="{x}[{y} + 1]",
     distinct="LIST_FILTER({x}, LAMBDA v, i: LIST_POSITION({x}, v) = i)",  # 4x LIST_DISTINCT, on lists of 3
     contains="LIST_CONTAINS({x}, {y})",
     without="LIST_FILTER({x}, LAMBDA v: NOT LIST_CONTAINS({y}, v))",
@@ -70,6 +72,7 @@ DUCKDB = Arrays(
 _UNLESS_NULL = "CASE WHEN {{x}} IS NOT NULL THEN ARRAY({}) END"
 POSTGRES = Arrays(
     size="CARDINALITY({x})",
+    at="{x}[ARRAY_LOWER({x}, 1) + {y}]",
     distinct=_UNLESS_NULL.format("SELECT DISTINCT v FROM UNNEST({x}) AS v"),
     contains="({y} = ANY({x}))",
     without=_UNLESS_NULL.format("SELECT v FROM UNNEST({x}) AS v WHERE v <> ALL({y})"),
@@ -88,6 +91,7 @@ POSTGRES = Arrays(
 )
 SPARK = Arrays(
     size="CASE WHEN {x} IS NOT NULL THEN SIZE({x}) END",  # which is -1 for a null, outside ANSI mode
+    at="GET({x}, {y})",
     distinct="ARRAY_DISTINCT({x})",
     contains="ARRAY_CONTAINS({x}, {y})",
     without="ARRAY_EXCEPT({x}, {y})",

@@ -76,7 +76,10 @@ class _Queries(ScoreQueries):
         """A NaN label must be missing before the rows are ranked, whatever type the column turns out to have."""
         (cells,) = self.stages.chain.values()
         columns = {name: col(name) for name in cells.named_selects} | {"actual": self.rules.cleaned_actual()}
-        self.stages.add("labelled", self.stages.select(*nodes.aliased(columns)))
+        labelled, ignored = self.stages.select(*nodes.aliased(columns)), self.rules.ignored
+        if ignored:
+            labelled = labelled.where(nodes.is_null(col("actual")).or_(col("actual").isin(*ignored).not_()))
+        self.stages.add("labelled", labelled)
         super()._add_amount(amount)
 
 

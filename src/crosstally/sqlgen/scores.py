@@ -155,6 +155,8 @@ class ScoreQueries:
         dtype = self.scan.dtype("actual")
         if dtype is not None and dtype.is_float() and self.scan.dialect.is_nan:
             has_label = has_label.and_(exp.Not(this=self.scan.test(self.scan.dialect.is_nan, col("actual"))))
+        if ignored := self.request.options.ignore:
+            has_label = has_label.and_(self._place(col("actual"), ignored).eq(len(ignored)))
         n = case((has_label.and_(nodes.not_null(col(SCORED))), amount), otherwise=0)
         self.stages.extend("coded", {"code": self._code(col("actual")), "n": n})
 
@@ -186,17 +188,22 @@ class ScoreQueries:
         return missing.eq(0)
 
     def _code(self, actual: Node) -> Node:
-        self.task.refuse_as_classes(dtype := self.scan.dtype("actual"))
+        self.task.refuse_as_classes(self.scan.dtype("actual"))
+        return self._place(actual, self.task.classes)
+
+    def _place(self, actual: Node, classes: Sequence[object]) -> Node:
+        """Which of `classes` the truth is, or their number if it is none."""
+        dtype, task = self.scan.dtype("actual"), replace(self.task, classes=classes)
         if dtype is None or dtype == pl.Binary:
-            spellings = [_spellings(label, both=self.scan.dialect.mixes_types) for label in self.task.classes]
+            spellings = [_spellings(label, both=self.scan.dialect.mixes_types) for label in classes]
         else:
-            pair = self.task.classes_in_type_of(pl.Series(dtype=pl.String if dtype == pl.Categorical else dtype))
+            pair = task.classes_in_type_of(pl.Series(dtype=pl.String if dtype == pl.Categorical else dtype))
             spellings = [] if pair is None else [[label] for label in pair[0]]
             as_integer = dtype == pl.Boolean and pair is not None and pair[0].dtype != pl.Boolean
             if dtype == pl.Categorical or as_integer:
                 actual = nodes.cast(actual, "INT" if as_integer else "TEXT")
         branches = [(actual.isin(*map(literal, forms)), place) for place, forms in enumerate(spellings)]
-        return case(*branches, otherwise=self.task.width) if branches else literal(self.task.width)
+        return case(*branches, otherwise=task.width) if branches else literal(task.width)
 
     def _bin(self, bins: Bins, first: int, last: int) -> Node:
         """A binary search, as nested CASEs."""

@@ -11,7 +11,9 @@ from typing import Any
 import polars as pl
 
 from crosstally.api.call import loaded_tally
+from crosstally.api.scores import keys
 from crosstally.api.scores.call import ScoreCall
+from crosstally.api.tallies import Tally
 from crosstally.api.verdict import Figures, Verdict
 from crosstally.derive.scores.backend import Backend
 from crosstally.derive.scores.report import Scored
@@ -48,7 +50,14 @@ class ScoreEvaluation:
             raise CrosstallyError("averages run over classes, and these scores are of one class. Leave it out.")
         for target in (gate.target for gate in gates if gate.target.scope and task.width == 1):
             raise CrosstallyError(f"There is no figure {target.text!r} for these scores. Write {target.column}.")
-        return cls(scored, layout, gates, None if earlier is None else _comparable(earlier, scored, metrics))
+        scored, before = (scored, None) if earlier is None else _comparable(earlier, scored, metrics)
+        own = [name for name in scored.by if before and name not in (*before.by, MODEL)]
+        for gate in (gate for gate in gates if own and gate.delta and SCORE_METRICS[gate.target.metric].counts_rows):
+            raise CrosstallyError(
+                f"The gate {gate.text!r} would take all the baseline's rows from one slice's, as the baseline has no "
+                f"key {own[0]!r}. Count both with the same by (--by)."
+            )
+        return cls(scored, layout, gates, before)
 
     def report(self) -> pl.DataFrame:
         """With a baseline, each metric is followed by its `_delta`."""
@@ -119,7 +128,7 @@ def _loaded(baseline: Any) -> Any:
         ) from None
 
 
-def _comparable(earlier: Any, scored: Scored, metrics: Sequence[ScoreMetric]) -> Figures:
+def _comparable(earlier: Any, scored: Scored, metrics: Sequence[ScoreMetric]) -> tuple[Scored, Figures]:
     """The baseline under this run's options, sliced by keys that this run has too."""
     cells = scored.cells
     if isinstance(earlier, pl.DataFrame):
@@ -127,6 +136,7 @@ def _comparable(earlier: Any, scored: Scored, metrics: Sequence[ScoreMetric]) ->
         by = tuple(table.columns[: min(table.columns.index(n) for n in (*SCORE_METRICS, "scope") if n in table)])
         if set(by) - set(scored.by):
             raise CrosstallyError("The baseline is sliced by other keys. Pass the same --by as that run did.")
+        cells = keys.beside_json(cells, table[list(by)])
     else:
         if earlier.weighted != cells.weighted:
             raise CrosstallyError(
@@ -135,10 +145,12 @@ def _comparable(earlier: Any, scored: Scored, metrics: Sequence[ScoreMetric]) ->
         if MODEL in earlier.by and MODEL not in scored.by:
             raise CrosstallyError("The baseline holds several models. Pick one: score_tally(baseline, where=...).")
         by = tuple(name for name in scored.by if name in earlier.by)
-        options = {"data": earlier.rollup(by), "missing": cells.options.missing, "labels": cells.options.labels}
+        cells, rolled_up = keys.beside_tally(cells, earlier.rollup(by).cells)
+        options = {"data": Tally(rolled_up), "missing": cells.options.missing, "labels": cells.options.labels}
+        options["ignore"] = cells.ignored or None
         options["pos_label"] = cells.task.classes[0] if cells.task.width == 1 else None
         then = ScoreCall.of(None, None, None, options).run(lambda backend, task: Scored.of(backend, task, metrics))
         table = _table(then, metrics, SCORE_AVERAGES, None)
     if ("scope" in table.columns) != (cells.task.width > 1):
         raise CrosstallyError("One of this run and the baseline has a score for each class, and the other has not.")
-    return _figures(table, by)
+    return replace(scored, cells=cells), _figures(table, by)

@@ -24,6 +24,7 @@ from crosstally.api.scores.evaluation import ScoreEvaluation
 from crosstally.derive.scores import summaries
 from crosstally.derive.scores.backend import Backend
 from crosstally.derive.scores.curves import Sweep
+from crosstally.derive.scores.sets import of_sets
 from crosstally.derive.scores.summaries import Figures
 from crosstally.errors import CrosstallyError
 from crosstally.formulas import terms
@@ -79,7 +80,7 @@ def roc_auc_score(
     y_true: Values = None,
     y_score: Values = None,
     *,
-    average: Literal["macro", "weighted", "micro"] | None = "macro",
+    average: Literal["macro", "weighted", "micro", "samples"] | None = "macro",
     max_fpr: float | None = None,
     multi_class: Literal["raise", "ovr", "ovo"] = "raise",
     by: Keys | None = None,
@@ -88,14 +89,16 @@ def roc_auc_score(
     """The area under the ROC curve, exact under ties. It is NaN for a group with one class.
 
     One score column belongs to `pos_label`. Several are matched to classes by name, and need
-    `multi_class`: "ovr" (each class against the rest) or "ovo" (each pair of classes).
+    `multi_class`: "ovr" (each class against the rest) or "ovo" (each pair of classes). A truth that is a matrix
+    of 0 and 1, or a column of lists, is sets of labels.
 
     >>> roc_auc_score([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.75
     """
     check_choice("multi_class", multi_class, ("raise", "ovr", "ovo"))
-    call = ScoreCall.of(y_true, y_score, by, options, "greatest")
-    width = call.task.width
+    call = ScoreCall.of(y_true, y_score, by, options, "greatest", sets=multi_class != "ovo")
+    has_sets = bool(call.task.truth_classes) and multi_class != "ovo"
+    width = 1 if has_sets else call.task.width
     ovo = multi_class == "ovo" and width > 1
     check_choice(
         "average", average, ("macro", "weighted", *(() if ovo else ("micro", None)), *["samples"] * (width == 1))
@@ -106,7 +109,8 @@ def roc_auc_score(
         raise CrosstallyError(f"max_fpr needs one score column and a rate above 0 and up to 1, not {max_fpr!r}.")
     limit = None if max_fpr == 1 else max_fpr
     compute = partial(summaries.roc_auc, average=average, max_fpr=limit, ovo=ovo)
-    return figures(call, "roc_auc", compute, average, as_reported=limit is None and not ovo)
+    compute = partial(of_sets, average=average, binary=compute) if has_sets else compute
+    return figures(call, "roc_auc", compute, average, as_reported=limit is None and not ovo and not has_sets)
 
 
 @partial(call_forms, shown_defaults={"pos_label": 1})  # make_scorer passes the scores of this class
@@ -120,8 +124,10 @@ def average_precision_score(
 ) -> Averaged:
     """The mean of the precision at each positive row's score, with no interpolation."""
     check_choice("average", average, ("macro", "weighted", "micro", "samples", None))
-    call = ScoreCall.of(y_true, y_score, by, options, "one")
-    return figures(call, "average_precision", partial(summaries.average_precision, average=average), average)
+    call = ScoreCall.of(y_true, y_score, by, options, "one", sets=True)
+    compute, has_sets = partial(summaries.average_precision, average=average), bool(call.task.truth_classes)
+    compute = partial(of_sets, average=average, binary=compute) if has_sets else compute
+    return figures(call, "average_precision", compute, average, as_reported=not has_sets)
 
 
 @call_forms

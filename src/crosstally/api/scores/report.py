@@ -11,6 +11,7 @@ import polars as pl
 from crosstally.api.call import Call, column_name
 from crosstally.api.forms import call_forms
 from crosstally.api.keywords import Baseline, Keys, Ranking, Table, Values
+from crosstally.api.scores import lists
 from crosstally.api.scores.call import ScoreCall
 from crosstally.api.scores.evaluation import ScoreEvaluation
 from crosstally.api.verdict import Verdict
@@ -77,6 +78,12 @@ def compare_scores(y_true: Any, y_a: Any, y_b: Any, by: Any, names: Iterable[str
     columns = [(column_name(y_a, "y_a"), y_a), (column_name(y_b, "y_b"), y_b)]
     call = Call.reading(y_true, "scores", columns, by, options).checked(scores_positive=True)
     _refuse_label_options(call)
+    call, widths, has_matrix = lists.with_shapes(call)
+    if has_matrix:
+        raise CrosstallyError(
+            "compare needs one class a row as the truth. If each element is an item of its own, pass flatten=True."
+        )
+    request = lists.of_positive(call, widths).request
 
     def build(backend: Backend, task: ScoreTask) -> pl.DataFrame:
         scored = Scored.of(backend, task, metrics, draws=True)
@@ -84,11 +91,11 @@ def compare_scores(y_true: Any, y_a: Any, y_b: Any, by: Any, names: Iterable[str
             scored.cells.require_probabilities()
         return scores.comparison(scored, metrics, options["ci"])
 
-    return ScoreCall(call, ScoreTask(call.request, []).of_models(["a", "b"])).tidy(build, paired.COLUMNS)
+    return ScoreCall(call, ScoreTask(request, []).of_models(["a", "b"])).tidy(build, paired.COLUMNS)
 
 
 def _refuse_label_options(call: Call) -> None:
-    for option in ("threshold", "engine", "target_names", "zero_division"):
+    for option in ("threshold", "split", "engine", "target_names", "zero_division"):
         call.refuse(option, "the figures named are metrics of scores")
     if "counts" in call.request.columns:
         raise CrosstallyError("Metrics of scores take no counts. Pass that column as sample_weight.")

@@ -45,7 +45,7 @@ def score_tally(
     ids.check_id(id)
     call = ScoreCall.of(y_true, y_score, by, options, models=True)
     check_key_names(call.call.by, SCORES.columns.values())
-    if isinstance(call.call.source, Tallied):
+    if isinstance(call.call.source, Tallied) and options.get("pos_label") is not None:
         call.call.refuse("pos_label", "the classes were fixed when the tally was counted")
     cells = call.run(tallied)
     return Tally(cells if id is None else ids.with_id(cells, id))
@@ -54,7 +54,7 @@ def score_tally(
 def tallied(backend: Backend, task: ScoreTask) -> Cells:
     request, cells = task.request, backend.banded(task)
     if cells.kind == SCORES:
-        return cells
+        return labels.checked(cells, request)
     whole, real = pl.col("code", "side", "band"), pl.col("low", "high", *SCORES.sums).cast(pl.Float64)
     frame = cells.frame.with_columns(whole.cast(pl.Int64), pl.when(pl.col("band").is_not_null()).then(real + 0.0))
     cells = labels.checked(replace(cells, frame=frame.with_columns(real.fill_null(0.0))), request)
@@ -63,7 +63,7 @@ def tallied(backend: Backend, task: ScoreTask) -> Cells:
     lenient = replace(request, options=replace(request.options, missing="drop"))
     classes = bands.checked(cells, replace(task, request=lenient, guessed=False, may_be_empty=True)).classes()
     names = {role: name for role, name in request.names.items() if role in (*request.groups, "actual")}
-    names["predicted"] = " or ".join(request.names[role] for role in request.scores[:3])
+    names["predicted"] = task.shown
     cells = replace(cells, names=names, kind=SCORES, sums=SCORES.sums)
     cells = replace(cells, classes=tuple(classes)) if task.width > 1 else replace(cells, positive=plain(classes[0]))
     if task.models:

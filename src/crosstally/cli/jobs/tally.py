@@ -20,7 +20,7 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
     options = given.keywords(arguments) | {"data": data, "by": given.slices(arguments), "id": arguments["id"]}
     if arguments["score"] and (arguments["y_pred"] or not arguments["y_true"]):
         raise click.UsageError("With --score, name the truth alone after SOURCE: Y_TRUE --score COLUMN.")
-    for flag in options.keys() & {"threshold", "counts", "engine"} if arguments["score"] else ():
+    for flag in options.keys() & {"threshold", "split", "counts", "engine"} if arguments["score"] else ():
         raise click.UsageError(f"--{flag} is for predicted labels, so it does not go with --score.")
     with progress_on_terminal():
         if arguments["score"]:

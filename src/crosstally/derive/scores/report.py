@@ -58,7 +58,7 @@ class Scored:
     def shares(self, average: str) -> Array:
         """Each class's part in an average."""
         support = self.cells.support[:, :-1]
-        parts = support if average == "weighted" else np.ones_like(support)
+        parts = support if average == "weighted" else np.ones_like(support) * self.cells.reported
         return quotient(parts, parts.sum(1, keepdims=True), np.nan)
 
     def average(self, values: Array, average: str) -> Array:
@@ -78,6 +78,9 @@ class Scored:
         cells, task = self.cells, self.cells.task
         places = np.indices((cells.groups, task.sides + len(averages)))
         group, place = (index.ravel("F" if task.models else "C") for index in places)
+        if not cells.reported.all():
+            is_shown = np.append(cells.reported, [True] * len(averages)).astype(np.bool_)[place]
+            group, place = group[is_shown], place[is_shown]
         columns = [take(pl.Series(MODEL, task.models), place)] if task.models else []
         columns += cells.key_columns(group)
         columns += [take(pl.Series("scope", ["class"] * task.width + list(averages)), place)] if averages else []

@@ -21,16 +21,20 @@ class Figures:
 
     cells: ScoreCells
     values: Array
+    # For sets of labels, whose cells are pairs of a row and a label: the labels, and each value's support.
+    labels: pl.Series | None = None
+    sizes: Array | None = None
 
     def table(self, name: str, *, support: bool = False) -> pl.DataFrame:
-        cells, groups = self.cells, np.arange(self.cells.groups)
+        cells, groups, sizes = self.cells, np.arange(self.cells.groups), self.sizes
+        if sizes is None:
+            sizes = cells.totals() if self.values.ndim == 1 else cells.support[:, :-1][:, cells.reported]
+        columns = {name: self.values.ravel()} | ({"support": sizes.astype(cells.count.dtype).ravel()} if support else {})
         if self.values.ndim == 1:
-            return cells.keyed(groups, {name: self.values} | ({"support": cells.totals()} if support else {}))
-        classes = cells.classes()
+            return cells.keyed(groups, columns)
+        classes = cells.classes().filter(cells.reported) if self.labels is None else self.labels
         label = classes[np.tile(np.arange(len(classes)), len(groups))].alias("label")
-        columns = [*cells.key_columns(groups.repeat(len(classes))), label, pl.Series(name, self.values.ravel())]
-        sizes = cells.support[:, : len(classes)].astype(cells.count.dtype)
-        return pl.DataFrame([*columns, *[pl.Series("support", sizes.ravel())] * support])
+        return cells.keyed(groups.repeat(len(classes)), columns).insert_column(len(cells.by), label)
 
 
 def roc_auc(backend: Backend, task: ScoreTask, average: str | None, max_fpr: float | None, ovo: bool) -> Figures:
@@ -71,6 +75,7 @@ def averaged(cells: ScoreCells, values: Array, average: str | None) -> Figures:
     if average == "weighted":
         support = cells.support[:, :-1]
         return Figures(cells, quotient(np.where(support > 0, values * support, 0).sum(1), support.sum(1), np.nan))
+    values = values[:, cells.reported]
     return Figures(cells, values if average is None else values.mean(1))
 
 

@@ -15,6 +15,7 @@ from crosstally.engines.ranking import bands
 from crosstally.engines.ranking.memory import Rows
 from crosstally.engines.ranking.pieces import Piece
 from crosstally.engines.ranking.spill import Spill
+from crosstally.engines.ranking.unpacking import Unpacking
 from crosstally.formulas.scores import of_positives
 from crosstally.formulas.terms import BAND_SUMS, RowTerm
 from crosstally.labels.scores import SCORED, Bins, ScoreCells, ScoreTask
@@ -102,7 +103,8 @@ class LocalScores:
             for_each(lambda rows: frames.append(use(_piece(rows, task, bins))), slices(batch, _PIECE_ROWS))
             return frames[0] if len(frames) == 1 else pl.concat(frames)
 
-        return reduced(self.read(task.request), task.request, reduce, sums)
+        stored = (task.pairs_of or task).request.stored()
+        return reduced(self.read(stored), task.request, reduce, sums, Unpacking(task))
 
 
 def _piece(batch: Batch, task: ScoreTask, bins: Bins | None) -> Piece:

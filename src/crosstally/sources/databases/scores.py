@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import polars as pl
 import polars.selectors as cs
+from sqlglot import exp
 
 from crosstally.derive.scores.backend import Backend, Draws, Ranking, Steps, by_side
 from crosstally.engines.database import measured
@@ -15,13 +16,20 @@ from crosstally.errors import CrosstallyError
 from crosstally.formulas.terms import RowTerm
 from crosstally.labels.scores import SCORED, Bins, ScoreCells, ScoreTask
 from crosstally.model.cells import Cells
-from crosstally.sources.databases.session import Database, Session
+from crosstally.model.request import Request
+from crosstally.sources.databases.session import Database, Session, explained
 from crosstally.sources.frames import PolarsFrame
+from crosstally.sources.peeking import Shape
 from crosstally.sources.streams import ArrowStream
+from crosstally.sqlgen import nodes
 from crosstally.sqlgen.cells import Scan
 from crosstally.sqlgen.nodes import Node
+from crosstally.sqlgen.score_lists import first_width
 from crosstally.sqlgen.scores import ScoreQueries
 from crosstally.util.codes import Array
+
+# Any collation joins two of these, or sorts them in another order.
+_TOLD_APART = ("a", "A", "B", "\u00e1", "a\u0301")
 
 
 class DatabaseScores:
@@ -34,7 +42,7 @@ class DatabaseScores:
     def ranked(self, task: ScoreTask, ranking: Ranking) -> tuple[ScoreCells, dict[str, Array]]:
         with self._scanning(task) as (session, queries):
             # DuckDB's rows are in this process already, and ranking them here beats its window function.
-            is_plain = ranking.terms and _has_plain_keys(queries.scan)
+            is_plain = ranking.terms and _has_plain_keys(session, queries.scan)
             if (
                 is_plain
                 and (rows := session.stream(queries.scan.text(queries.rows()), queries.scan.origin)) is not None
@@ -95,10 +103,40 @@ class DatabaseScores:
             yield session, ScoreQueries(scan, task)
 
 
-def _has_plain_keys(scan: Scan) -> bool:
-    """Only the database knows which texts its collation holds equal, and it derives keys in its own way."""
-    kinds = (pl.Boolean, pl.Int64, pl.Date)
-    return not scan.request.derived and all(scan.dtype(role) in kinds for role in scan.request.keys)
+def shapes_in(source: Database, request: Request) -> dict[str, Shape]:
+    """From the columns' types, and one row for a width that they do not state."""
+    roles = ["actual", *request.scores]
+    found = dict.fromkeys(roles, Shape())
+    with source.session() as session, explained(f"Cannot read {source.origin}", session.secrets), session.reading():
+        if not session.dialect.arrays:
+            return found
+        columns = {role: request.columns[role] for role in roles}
+        scan = session.scan(source.origin, replace(request, columns=columns, scores=(), derived={}, keeps_rows=True))
+        for role in roles:
+            kind, depth = scan.types[role], 0
+            while kind.element:
+                kind, depth = kind.element, depth + 1
+            width = scan.types[role].width
+            if depth and not width and role != "actual" and not request.options.flatten:
+                width = int(session.fetch(scan, first_width(scan, role))["width"].sum())
+            found[role] = Shape(depth, width or 0)
+    return found
+
+
+def _has_plain_keys(session: Session, scan: Scan) -> bool:
+    """Only the database knows which texts a collation holds equal, and it derives keys in its own way."""
+    kinds, keys = (pl.Boolean, pl.Int64, pl.Date, pl.String), scan.request.keys
+    if not scan.dialect.is_duckdb or scan.request.derived or not all(scan.dtype(role) in kinds for role in keys):
+        return False
+    return not any(_is_collated(session, scan, role) for role in keys if scan.dtype(role) == pl.String)
+
+
+def _is_collated(session: Session, scan: Scan, role: str) -> bool:
+    """DuckDB's types do not show a collation, but a union takes it on, from a column with no rows."""
+    none = exp.select("k").from_(scan.select(scan.column(role).as_("k")).limit(0).subquery("n"))
+    texts = nodes.union([none, *(exp.select(nodes.literal(text)) for text in _TOLD_APART)])
+    distinct = exp.select("k").from_(texts.subquery("u")).group_by("k").order_by("k")
+    return session.fetch(scan, distinct)["k"].to_list() != sorted(_TOLD_APART)
 
 
 def _checked(task: ScoreTask, frame: pl.DataFrame) -> ScoreCells:

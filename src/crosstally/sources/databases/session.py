@@ -21,7 +21,7 @@ from crosstally.model.choosing import Ranges
 from crosstally.model.column import Column, Part, PartSets
 from crosstally.model.request import Request
 from crosstally.sources.base import Source, field_path
-from crosstally.sqlgen import nodes, shapes
+from crosstally.sqlgen import nodes, score_lists, shapes
 from crosstally.sqlgen.cells import Scan
 from crosstally.sqlgen.dialects import Dialect
 from crosstally.sqlgen.nodes import Node
@@ -113,7 +113,7 @@ class Session(ABC):
             raise DatabaseError(f"Cannot read {origin}: there is none. Check its name and schema.")
         columns = self.columns(origin)
         names, exact, types = [name for name, _ in columns], {}, {}
-        for role, given in request.column_names("a database").items():
+        for role, given in request.stored().column_names("a database").items():
             place, path = field_path(
                 given if given in names else nodes.name(given, self.dialect).name, names, str(origin)
             )
@@ -127,6 +127,7 @@ class Session(ABC):
             described = self.columns(origin, scan.select(*nodes.aliased({role: scan.column(role) for role in fields})))
             types |= {role: kind for role, (_, kind) in zip(fields, described, strict=True)}
         types |= {role: self._with_element(kind) for role, kind in types.items()}
+        scan = score_lists.unpacked(scan, request) if request.lists else scan
         if not request.keeps_rows:
             scan = self._checked(shapes.shaped(scan))
         for role in (*request.numbers, *(role for role, key in request.derived.items() if isinstance(key, Ranges))):
@@ -209,6 +210,9 @@ def explained(doing: str, secrets: Sequence[str] = ()) -> Iterator[None]:
             cause = cause.replace(secret, "***")
         # A message that quotes the statement has a quotation mark where the sizes would be.
         if ours := re.search(rf"{shapes.UNEQUAL}.*? have [^' ]+ and \S+ elements\. {shapes.PAD}", cause):
+            raise CrosstallyError(ours[0]) from None
+        # Outside the error itself, a statement's own quotation marks are doubled or escaped.
+        if ours := re.search(r"(?<!['\\])'[^']*' holds ragged lists: .*? for each row\.", cause.partition("\n")[0]):
             raise CrosstallyError(ours[0]) from None
         # What follows the first lines is the statement, a plan or a stack.
         lines = re.split(r"\n\s*(?:\n|LINE \d|\[SQL|JVM stack|at |'?\w+ \[)", cause)[0].split()

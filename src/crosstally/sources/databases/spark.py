@@ -55,6 +55,17 @@ def to_arrow(frame: Any) -> Any:
     return pa.table(columns, frame.columns)
 
 
+def _with_arrays(frame: Any) -> Any:
+    """SQL cannot look into a Spark ML vector."""
+    if not (vectors := [name for name, kind in frame.dtypes if kind == "vector"]):
+        return frame
+    from pyspark.ml.functions import vector_to_array
+    from pyspark.sql.functions import when
+
+    columns = {name: frame[f"`{name.replace('`', '``')}`"] for name in vectors}
+    return frame.withColumns({name: when(c.isNotNull(), vector_to_array(c)) for name, c in columns.items()})
+
+
 class SparkFrame(Database):
     def __init__(self, frame: Any) -> None:
         if not hasattr(frame, "createOrReplaceTempView") or frame.isStreaming:
@@ -67,7 +78,7 @@ class SparkFrame(Database):
         spark = self._frame.sparkSession
         # Dropping a view uncaches its plan, so the view must not be the caller's own plan.
         with explained("Cannot read the DataFrame"):
-            self._frame.filter(f"'{self._view}' IS NOT NULL").createOrReplaceTempView(self._view)
+            _with_arrays(self._frame).filter(f"'{self._view}' IS NOT NULL").createOrReplaceTempView(self._view)
         try:
             yield SparkSession(spark, writing)
         finally:
