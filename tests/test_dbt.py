@@ -22,7 +22,7 @@ import crosstally as ct
 from crosstally.formulas.counts import AVERAGES, METRICS
 from crosstally.sqlgen.periods import UNITS
 
-# Each day but the first has nothing to score under some option, or a figure that is no number.
+# Each day but the first has nothing to score under some option, or weights past the limit.
 DAYS = pl.DataFrame(
     [
         *[("good", label, label, 1.0) for label in (0, 1)],
@@ -43,7 +43,6 @@ GATES = {
     "each_class": ({"scope": "class"}, {"unlabelled", None, "unanswered"}),
     "any_value": ({"missing": "wrong", "threshold": 0}, {"unlabelled", None}),
     "weightless": ({"weight": "w", "threshold": 0, "where": "day in ('good', 'weightless')"}, {"weightless"}),
-    "nan": ({"weight": "w", "metric": "accuracy", "where": "day in ('good', 'overflowing')"}, {"overflowing"}),
     "undefined": (
         {"metric": "precision", "scope": "class", "missing": "wrong", "threshold": 0, "where": "y = 1"},
         {"unanswered"},
@@ -55,6 +54,7 @@ GATES = {
     "no_rows": ({"where": "false"}, {None}),
     "passing": ({"metric": "support", "threshold": 2, "where": "day = 'good'"}, set()),
 }
+OVERFLOWING = {"weight": "w", "metric": "accuracy", "where": "day in ('good', 'overflowing')"}
 # Arguments of score_within, and how many rows fail.
 SCORE_GATES = {
     "area_passes": ({"metric": "roc_auc", "at_least": 0.3}, 0),
@@ -151,7 +151,7 @@ def project(tmp_path_factory):
         (folder / "models" / f"{name}.sql").write_text("{{ config(materialized='table') }}\n" + sql)
     tests = [
         {"crosstally.metric_at_least": {"name": name, "arguments": USUAL | arguments}}
-        for name, (arguments, _) in GATES.items()
+        for name, (arguments, _) in (GATES | {"overflowing": (OVERFLOWING, None)}).items()
     ]
     scored = {"actual": "flag", "score": "score", "by": "fold"}
     limits = [{"crosstally.score_within": {"name": n, "arguments": scored | a}} for n, (a, _) in SCORE_GATES.items()]
@@ -176,6 +176,12 @@ def test_the_days_that_fail(project, name):
     result, days = project.results[name], GATES[name][1]
     assert (result["status"], result["failures"]) == ("fail" if days else "pass", len(days)), result["message"]
     assert set(project.read(f"SELECT day FROM main_dbt_test__audit.{name}")["day"]) == days
+
+
+def test_weights_that_overflow_stop_the_gate(project):
+    result = project.results["overflowing"]
+    assert result["status"] == "error"
+    assert "The weights of a group must add up to between" in result["message"]
 
 
 def test_scores(project):

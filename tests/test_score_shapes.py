@@ -126,6 +126,8 @@ def test_every_function_takes_a_list():
         ct.score_report(frame, "y", ["p", "q"], **options),
         ct.score_report(frame, "y", {"p": "p1", "q": "q1"}, **options),
     )
+    options = {"ci": 0.9, "cluster": np.arange(ROWS) // 4}
+    same_table(ct.score_report(FRAME, "y", "p", **options), ct.score_report(APART, "y", ["0", "1", "2"], **options))
     joined = ct.join(FRAME.select("y").with_row_index(), FRAME.select("p").with_row_index(), on="index")
     close(ct.log_loss(joined, "y", "p"), sk.log_loss(Y, P))
     mixed = pl.concat([FRAME.head(1).with_columns(p=[0.5, 0.5], g=pl.lit(9, pl.Int64)), FRAME])
@@ -138,7 +140,7 @@ def test_the_command(run, tmp_path):
     close(pl.read_csv(shown.encode())["log_loss"][0], sk.log_loss(Y, P))
     shown = run("scores", "a.parquet", "padded", "p", "--ignore=-100", "--pos-label", "1").stdout
     assert f"{PADDED.sum()} rows whose truth is ignored" in shown
-    run("scores", "a.parquet", "y", "p", "-o", "page.html")
+    run("scores", "a.parquet", "y", "p", "-o", "page.html", "--ci", "0.9", "--cluster", "w")
     assert "--split" in run("tally", "a.parquet", "y", "--score", "p", "--split", "|", "-o", "t.tally", status=2).stderr
 
 

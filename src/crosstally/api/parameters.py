@@ -13,7 +13,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 _COLUMN = "A vector, or beside a table a column's name or a Polars expression."
 _SCORES = (
     f"The score of `pos_label`. {_COLUMN} For a score of each class: a matrix in the order of the sorted classes, "
-    "a list of columns named after the classes, or a mapping from class to column."
+    "a list of columns named after the classes, a mapping from class to column, or one column of lists in the order "
+    "of `labels`."
 )
 # A key "function.parameter" says what it means to that function alone.
 MEANINGS = {

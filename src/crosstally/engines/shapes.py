@@ -35,6 +35,7 @@ def shaped(batch: Batch, request: Request) -> Iterator[Batch]:
 def flattened(batch: Batch, request: Request) -> Iterator[Batch]:
     """A row for each element of the truth. A list of scores for each element stays a list."""
     batch = _undictionaried(batch, request)
+    _require_places([column for column in batch.values() if is_nested(column) and column.classes is not None])
     actual = batch["actual"].values
     items = (_lengths(actual).sum() if is_nested(batch["actual"]) else 0) * max(len(request.scores), 1)
     for part in slices(batch, max(_ELEMENTS * len(actual) // max(int(items), 1), 1)) if items else [batch]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from crosstally.api.call import loaded_tally
@@ -68,7 +69,7 @@ class ScoreEvaluation:
         then = self.baseline.table
         shared = [*self.baseline.by, *(name for name in ("scope", "label") if name in now.columns[len(scored.by) :])]
         ours, theirs = (pl.DataFrame([table[name] for name in shared]) for table in (now, then))
-        place = matches(ours, theirs, shared)
+        place = matches(ours, theirs, shared) if shared else np.zeros(now.height, np.intp)
         for name in (metric.name for metric in layout.metrics if not metric.counts_rows):
             last = now.get_column_index(f"{name}_high" if level else name)
             now.insert_column(last + 1, (now[name] - take(then[name], place)).alias(f"{name}_delta"))

@@ -47,7 +47,7 @@ class Unpacking:
         numbers = pl.DataFrame(dtypes.unify(columns, [repr(request.names[role]) for role in request.scores]))
         scores = numbers.select(pl.concat_arr(pl.all())).to_series().explode(empty_as_null=False)
         gaps = scores.is_null() | scores.is_nan() if scores.dtype.is_float() else scores.is_null()
-        scored = ~gaps.to_numpy().reshape(truth.shape).any(1)
+        scored: Array = np.asarray(~gaps.to_numpy().reshape(truth.shape).any(1))
         row, label = np.indices(truth.shape, np.uint32).reshape(2, -1)
         actual = pl.Series(truth.ravel())
         if not (whole := known & scored).all():
@@ -147,7 +147,7 @@ def _indicators(column: Column, task: ScoreTask) -> tuple[Array, Array]:
     if np.count_nonzero(truth) < len(row):
         raise CrosstallyError(
             f"A label repeats within one row of {name!r}, so that is no set of labels. If the lists hold 0 or 1 for "
-            "each class, make them a matrix or a column of type Array. If each element is an item of its own, such as a "
-            "token, pass flatten=True (--flatten)."
+            "each class, make them a matrix or a column of type Array. If each element is an item of its own, such "
+            "as a token, pass flatten=True (--flatten)."
         )
     return known, truth
