@@ -175,6 +175,17 @@ def test_sets_of_labels(name, average, tmp_path):
         assert average or table["label"].to_list() == NAMES * 2
 
 
+@pytest.mark.parametrize("average", AVERAGES)
+def test_the_support_of_sets(average):
+    table = ct.roc_auc_score(SETS, P, average=average, by=G, support=True)
+    assert (
+        table["support"].tolist()
+        == np.ravel([(g == G).sum() if average else SETS[g == G].sum(0) for g in (0, 1)]).tolist()
+    )
+    with pytest.raises(ct.CrosstallyError, match="intervals"):
+        ct.roc_auc_score(SETS, P, average=average, by=G, ci=0.9)
+
+
 def test_the_partial_auc_of_sets():
     close(ct.roc_auc_score(SETS, P, max_fpr=0.3), sk.roc_auc_score(SETS, P, max_fpr=0.3))
 

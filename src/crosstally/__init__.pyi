@@ -1403,22 +1403,23 @@ def roc_auc_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, aver
     max_fpr: float | None = None, multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: None = None,
     data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> float: ...
 @overload
-def roc_auc_score(y_true: Any, y_score: Any, *, average: Literal['macro', 'weighted', 'micro'] | None = 'macro',
-    max_fpr: float | None = None, multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: Keys,
-    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
+def roc_auc_score(y_true: Any, y_score: Any, *,
+    average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', max_fpr: float | None = None,
+    multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: Keys, data: None = None, pos_label: Any = None,
+    output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def roc_auc_score(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *,
-    average: Literal['macro', 'weighted', 'micro'] | None = 'macro', max_fpr: float | None = None,
+    average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', max_fpr: float | None = None,
     multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: Keys, data: Any = None, pos_label: Any = None,
     output: None = None, **options: Unpack[_RankScore]) -> _Polars: ...
 @overload
 def roc_auc_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any, *,
-    average: Literal['macro', 'weighted', 'micro'] | None = 'macro', max_fpr: float | None = None,
+    average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', max_fpr: float | None = None,
     multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: Keys, data: Any = None, pos_label: Any = None,
     output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def roc_auc_score(*columns: Any, y_true: Values = ..., y_score: Values = ...,
-    average: Literal['macro', 'weighted', 'micro'] | None = 'macro', max_fpr: float | None = None,
+    average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', max_fpr: float | None = None,
     multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: Keys | None = None, data: Any = None,
     pos_label: Any = None, output: Output | None = None, **options: Unpack[_RankScore]) -> Any: ...
 

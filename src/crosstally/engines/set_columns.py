@@ -56,7 +56,7 @@ class Sets:
             places += self.values
             marks[places] = 1
             return marks.reshape(self.rows, classes)
-        if not _is_binary(self.values):
+        if not is_binary(self.values):
             raise CrosstallyError(
                 f"{self.name!r} is a matrix of more than 0 and 1. If it holds a score for each label, pass threshold= "
                 "(--threshold). If each element is a class of its own, such as a token's, pass flatten=True "
@@ -136,7 +136,7 @@ def _nested(batch: Batch, request: Request) -> list[Column]:
 
 
 def is_one_hot_pairs(lists: pl.Series) -> bool:
-    if not dtypes.is_number((head := elements(lists.head(8))).dtype) or not _is_binary(head.drop_nulls().to_numpy()):
+    if not dtypes.is_number((head := elements(lists.head(8))).dtype) or not is_binary(head.drop_nulls().to_numpy()):
         return False
     return (distinct := lists.unique().drop_nulls()).len() == 2 and all(
         row in ([0, 1], [1, 0]) for row in distinct.to_list()
@@ -152,12 +152,10 @@ def as_matrix(column: Column, *, is_scores: bool) -> Column | None:
     widths, items = values.list.len().drop_nulls().unique(), elements(values).drop_nulls()
     if len(widths) != 1 or widths[0] < 2 - is_scores or not dtypes.is_number(items.dtype):
         return None
-    return (
-        replace(column, values=values.list.to_array(widths[0])) if is_scores or _is_binary(items.to_numpy()) else None
-    )
+    return replace(column, values=values.list.to_array(widths[0])) if is_scores or is_binary(items.to_numpy()) else None
 
 
-def _is_binary(values: Array) -> bool:
+def is_binary(values: Array) -> bool:
     if values.dtype.kind in "iu":
         return bool(values.view(f"u{values.itemsize}").max(initial=0) <= 1)
     return bool(values.dtype == np.bool_ or ((values == 0) | (values == 1)).all())

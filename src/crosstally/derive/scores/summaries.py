@@ -29,7 +29,9 @@ class Figures:
         cells, groups, sizes = self.cells, np.arange(self.cells.groups), self.sizes
         if sizes is None:
             sizes = cells.totals() if self.values.ndim == 1 else cells.support[:, :-1][:, cells.reported]
-        columns = {name: self.values.ravel()} | ({"support": sizes.astype(cells.count.dtype).ravel()} if support else {})
+        columns = {name: self.values.ravel()} | (
+            {"support": sizes.astype(cells.count.dtype).ravel()} if support else {}
+        )
         if self.values.ndim == 1:
             return cells.keyed(groups, columns)
         classes = cells.classes().filter(cells.reported) if self.labels is None else self.labels

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from crosstally.engines.numbers import with_numbers
-from crosstally.engines.set_columns import as_matrix, is_one_hot_pairs, numbered
+from crosstally.engines.set_columns import as_matrix, is_binary, is_one_hot_pairs, numbered
 from crosstally.engines.shapes import described, elements, flattened, is_nested, refuse_nested, sizes, squeezed
 from crosstally.errors import CrosstallyError, listing
 from crosstally.labels.scores import ScoreTask, ragged_scores
@@ -121,8 +121,13 @@ def _indicators(column: Column, task: ScoreTask) -> tuple[Array, Array]:
                 "column for each class."
             )
         sets = numbered(matrix, name, "actual", task.request)
+        if sets.is_dense and not is_binary(sets.values):
+            raise CrosstallyError(
+                f"{name!r} is a matrix of more than 0 and 1. Pass each row's class, or 1 for each of its labels. If "
+                "each element is an item of its own, such as a token, pass flatten=True (--flatten)."
+            )
         if sets.is_dense and not (task.named_alike and matrix.classes is not None):
-            return sets.known, sets.matrix()
+            return sets.known, sets.matrix(width)
         known, (row, code) = sets.known, sets.entries()
         labels = matrix.classes if task.named_alike and sets.is_dense else None
     elif is_one_hot_pairs(values):
