@@ -141,10 +141,16 @@ def test_sets_of_labels_have_no_square(opened, tmp_path):
     assert [page.locator(part).count() for part in (".heat", ".band", ".cards .worse")] == [0, 2, 3]
 
 
-def test_models_and_scores_have_trends_too(opened):
+def test_models_and_scores_have_trends_too(opened, tmp_path):
     digits = str(ROOT / "examples" / "digits.csv")
     page = opened("report", digits, "y", "old", "yhat", "--by", "day:day")
     assert page.locator(".legend span").all_inner_texts() == ["old", "yhat"]
+    ct.tally(digits, "y", "old").save(tmp_path / "last.parquet")
+    page = opened("report", digits, "y", "old", "yhat", "--baseline", "last.parquet")
+    assert [(row[0], row[1][-7:]) for row in rows(page, "Slices, worst first")] == [
+        ("old", "(+0.00)"),
+        ("yhat", "(+0.12)"),
+    ]
     page = opened("scores", digits, "is_eight", "p_eight", "--by", "day", "--ci", "0.9", "--metrics", "roc_auc,brier")
     assert page.locator(".trends figcaption").all_inner_texts() == ["ROC AUC", "Brier"]
     page = opened("scores", digits, "is_eight", "p_eight")

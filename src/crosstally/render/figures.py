@@ -28,6 +28,7 @@ class Bars:
     ends: list[float]
     dots: list[float] | None
     origin: float
+    alarming: bool = False
 
     @classmethod
     def of_intervals(cls, figures: Array, overall: float) -> Bars:

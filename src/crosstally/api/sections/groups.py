@@ -12,7 +12,6 @@ from crosstally.derive import tables
 from crosstally.derive.matrix import Matrix
 from crosstally.derive.sets import matrix_of
 from crosstally.formulas.counts import METRICS
-from crosstally.inference import intervals
 from crosstally.model.options import Layout
 from crosstally.model.request import MODEL, by_roles
 from crosstally.render.document import PAGE_ROWS, Document, Section, cut_note
@@ -35,7 +34,7 @@ def slices(evaluation: Evaluation, asked: Layout, digits: int) -> list[Section]:
     matrix = evaluation.with_intervals().matrix
     if not matrix.by:
         return []
-    overall, rows = _accuracy(matrix), _each_group(matrix, summary(asked))
+    overall, rows = _accuracy(matrix), _each_group(matrix, summary(asked), evaluation.baseline)
     gap = pl.col("accuracy") - overall
     margin = pl.when(gap < 0).then("accuracy_high").otherwise("accuracy_low") - pl.col("accuracy")
     worst = rows.sort((gap / margin.abs()).fill_nan(0), maintain_order=True).head(PAGE_ROWS)
@@ -49,6 +48,7 @@ def slices(evaluation: Evaluation, asked: Layout, digits: int) -> list[Section]:
     ends = worst.select("accuracy", "accuracy_low", "accuracy_high").to_numpy()
     bars = Bars.of_intervals(ends, overall) if worst.height <= _MAX_BARS else None
     note = "By the evidence that accuracy is below that of all rows, so a few unlucky rows do not lead. "
+    note += "These changes are not tested against noise. " if evaluation.baseline else ""
     note += cut_note(rows.height, "slices")
     return [Section("table", "Slices, worst first", replace(grid, header=header, bars=bars), note.strip())]
 
@@ -58,8 +58,9 @@ def weak(found: Document, whole: Matrix, digits: int) -> Section:
     shown = table.select("slice", accuracy="value", accuracy_low="low", accuracy_high="high", rest="rest", rows="rows")
     shown = shown.with_columns(table["excess"].round().cast(pl.Int64).alias("excess mistakes"), table["p_value"])
     bars = Bars.of_intervals(table.select("value", "low", "high").to_numpy(), _accuracy(whole))
+    grid = replace(Grid.of(shown, 1, digits), bars=replace(bars, alarming=True))
     legend = "Worse than the rest by more than chance, the strongest evidence first." if table.height else legend
-    return Section("table", found.title, replace(Grid.of(shown, 1, digits), bars=bars), " ".join([legend, *notes]))
+    return Section("table", found.title, grid, " ".join([legend, *notes]))
 
 
 def trend(evaluation: Evaluation, digits: int) -> list[Section]:
@@ -78,10 +79,15 @@ def trend(evaluation: Evaluation, digits: int) -> list[Section]:
     return trend_section(rows, time.alias(times[0]), label(models[0]) if models else None, _FIGURES, digits, before)
 
 
-def _each_group(matrix: Matrix, layout: Layout) -> pl.DataFrame:
+def _each_group(matrix: Matrix, layout: Layout, baseline: Matrix | None = None) -> pl.DataFrame:
     """Keys go by position here, since one may be called f1."""
-    numbered = replace(matrix, by=tuple(by_roles(len(matrix.by))))
-    return intervals.report(numbered, layout).filter(scope="macro").drop("scope", "label")
+    roles = dict(zip(matrix.by, by_roles(len(matrix.by)), strict=True))
+
+    def numbered(named: Matrix) -> Matrix:
+        return replace(named, by=tuple(roles[name] for name in named.by))
+
+    report = Evaluation(numbered(matrix), baseline and numbered(baseline)).report(layout)
+    return report.filter(scope="macro").drop("scope", "label")
 
 
 def _accuracy(matrix: Matrix) -> float:
