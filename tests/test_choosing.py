@@ -2,8 +2,10 @@
 
 import bisect
 import collections
+import contextlib
 import datetime
 import json
+import urllib.parse
 import zoneinfo
 
 import duckdb
@@ -369,3 +371,142 @@ def test_the_command(run, tmp_path):
         "one of the inputs"
         in run("report", "p.parquet", "y", "yhat", "--truth", "truth.csv", "-o", "truth.csv", status=2).stderr
     )
+
+
+def written(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def kept(source, where):
+    return ct.tally(source, "y", "y", where=where).to_polars()["actual"].to_list()
+
+
+def test_unused_entries_of_a_dictionary_decide_nothing(tmp_path):
+    rows = pl.select(k=pl.int_range(3000) % 3).with_columns(y=1, yhat=pl.col("k").sign())
+    rows.write_csv(path := tmp_path / "rows.csv")
+    for options in ({"where": "k > 0"}, {"where": "k <> 0.0 AND y > 0"}, {"by": ct.bins("k", [1])}):
+        same_table(counts(path, **options), counts(rows, **options))
+    same_table(*(ct.find_slices(source, "y", "yhat", output="polars") for source in (path, rows)))
+    days = pd.DataFrame({"y": 1, "yhat": 1, "day": pd.Categorical(["2026-03-01"] * 5 + ["never"])})
+    assert counts(days.head(5), by=ct.period("day", "day")).height == 1
+    assert kept(days.head(5), "CAST(day AS DATE) = '2026-03-01'") == [1]
+    assert counts(days, by=ct.period("day", "day"), where="day <> 'never'").height == 1
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        (["03", "4.0", "10", "NA"], {"v IN (3, 10)": [0, 2], "v <> 4": [0, 2], "v = '03'": [0], "v = w": [2]}),
+        (["EU", "N/A", "NULL", "NA"], {"v <> 'EU'": [1, 2, 3], "v = 'N/A'": [1], "CAST(v AS TEXT) IS NULL": []}),
+        (["1.10", "beta", "1.1"], {"CAST(v AS TEXT) = '1.10'": [0], "v || '' = '1.1'": [2], "left(v, 1) = 'b'": [1]}),
+        (["9", "beta", "11.5"], {"v < w": [0], "TRY_CAST(v AS DOUBLE) > 10": [2], "v IS NOT NULL": [0, 1, 2]}),
+        (["true", "0", "FALSE"], {"v = 1": [0], "NOT v": [1, 2], "v IS TRUE": [0], "v AND w > 1": [0]}),
+        (["9007199254740993", "NaN", "9007199254740992.0"], {"v = 9007199254740993": [0]}),
+        (
+            ["2026-03-01", "2026-03-01T02:00+02:00", "2026-03-01 05:00", "NA"],
+            {
+                "v = '2026-03-01'": [0, 1],
+                "v IN ('2026-03-01')": [0, 1],
+                "v > DATE '2026-03-01'": [2],
+                "v >= TIMESTAMP '2026-03-01 01:00:00'": [2],
+                "v >= '2026-03-01T06:00:00+05:00'": [2],
+                "v LIKE '2026-03-01%'": [0, 1, 2],
+            },
+        ),
+    ],
+)
+def test_a_filter_does_not_depend_on_where_files_are_cut(texts, expected, tmp_path):
+    lines = [f"{y},{text},10\n" for y, text in enumerate(texts)]
+    for y, (text, line) in enumerate(zip(texts, lines, strict=True)):
+        written(tmp_path / f"parts/{y}.csv", "y,v,w\n" + line)
+        written(tmp_path / f"hive/v={urllib.parse.quote(text, safe='')}/0.csv", f"y,w\n{y},10\n")
+    wholes = [written(tmp_path / f"{n}.csv", "y,v,w\n" + "".join(lines) * n) for n in (1, 400)]
+    for source in (*wholes, tmp_path / "parts", tmp_path / "hive"):
+        for condition, rows in expected.items():
+            with contextlib.nullcontext() if rows else pytest.raises(ct.NoRowsError):
+                assert kept(source, condition) == rows, (source, condition)
+                ct.accuracy_score(source, "y", "y", where=condition)
+
+
+def test_text_is_never_compared_with_a_number_by_its_spelling(tmp_path):
+    rows = pl.DataFrame({"y": [0, 1, 2], "x": ["0.0", "NA", "-"]})
+    rows.write_csv(path := tmp_path / "rows.csv")
+    rows.write_parquet(tmp_path / "rows.parquet")
+    for source in (rows, rows.lazy(), path, tmp_path / "rows.parquet"):
+        for condition in ("x <> 0", "x IN (0, 1)", "x = y + 1", "lower(x) = 0", "x = '-' OR x = 0"):
+            with pytest.raises(ct.CrosstallyError, match="TRY_CAST"):
+                kept(source, condition)
+        assert kept(source, "x = '-' OR TRY_CAST(x AS DOUBLE) = 0") == [0, 2]
+    with pytest.raises(ct.CrosstallyError, match="holds NA among words"):
+        kept(path, "x IS NULL")
+
+
+@pytest.mark.parametrize("kind", [*LOCAL, "parquet", "csv"])
+def test_nan_is_null_to_an_expression_too(held):
+    source = held(pl.DataFrame({"y": [0, 1, 2], "f": [0.5, float("nan"), 2.0]}))
+    assert kept(source, pl.col("f") > 1) == kept(source, "f > 1") == [2]
+
+
+def test_a_date_among_times_keeps_its_day():
+    key = ct.period(["2026-03-01", "2026-03-01T12:00:00", "2026-03-01T00:00:00", None], "day", "America/New_York")
+    days = ct.tally([1] * 4, [1] * 4, by=key).to_polars().select("day", "rows").rows()
+    assert dict(days) == {datetime.date(2026, 3, 1): 2, datetime.date(2026, 2, 28): 1, None: 1}
+
+
+def pairs(truth, predictions, on="id", **options):
+    return ct.accuracy_score(ct.join(truth, predictions, on), "y", "yhat", normalised=False, missing="drop", **options)
+
+
+@pytest.mark.parametrize("memory", [5, 10**6])
+def test_equal_keys_pair_whatever_their_types(memory, tmp_path, monkeypatch):
+    monkeypatch.setattr(pairing, "MEMORY_ROWS", memory)
+    monkeypatch.setattr(pairing, "_PARTS", 4)
+    n = pl.int_range(12, eager=True)
+    times = (n * 3_600_000_000_001 + 1_770_000_000 * 10**9).cast(pl.Datetime("ns"))
+    utc = times.dt.replace_time_zone("UTC")
+    york = utc.dt.convert_time_zone("America/New_York")
+    typed = [(n / 4, (n / 4).cast(pl.Decimal(9, 3))), (n * 10**16, n * 1e16), (utc, york), (n, -(-n * 1.0))]
+    for left, right in typed:
+        assert pairs(pl.DataFrame({"id": left, "y": 1}), pl.DataFrame({"id": right, "yhat": 1})) == 12
+    padded = n.cast(pl.String).str.zfill(2)
+    for left, right in [
+        *typed,
+        (times, times),
+        (n.cast(pl.Date),) * 2,
+        (n, padded),
+        (n, (n * 1.0).extend_constant(np.nan, 1)),
+    ]:
+        pl.DataFrame({"id": right, "yhat": 1}).write_csv(tmp_path / "p.csv")
+        assert pairs(pl.DataFrame({"id": left, "y": 1}), tmp_path / "p.csv") == 12, right
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "where", "expected"),
+    [
+        ("1 2 NULL NA", "1.0 2.0 NULL NA NaN", None, 2),
+        ("007 7 1.0 NA", "07 7 1 NA", "id < 5", 1),
+        ("FR NA NULL", "FR NA NULL", None, 2),
+        ("2026-01-01 2026-01-02", "2026-01-01T00:00 2026-01-02T00:00", "id < DATE '2026-01-02'", 1),
+    ],
+)
+def test_the_keys_of_two_text_files(left, right, where, expected, tmp_path):
+    files = [
+        written(tmp_path / f"{name}.csv", f"id,{name}\n,\n" + "".join(f"{key},1\n" for key in keys.split()))
+        for name, keys in {"y": left, "yhat": right}.items()
+    ]
+    assert pairs(*files, where=where) == expected
+
+
+def test_rows_pair_by_position_only_where_their_order_is_sure(tmp_path):
+    truth = pl.DataFrame({"y": range(12)})
+    parts = [written(tmp_path / f"p/part-{n}.csv", f"yhat\n{n}\n") for n in range(12)]
+    assert pairs(truth, parts, None) == pairs(truth.reverse(), parts[::-1], None) == 12
+    for source in (tmp_path / "p", f"{tmp_path}/p/*.csv", sorted(parts)):
+        with pytest.raises(ct.CrosstallyError, match="have no order"):
+            pairs(truth, source, None)
+    for text in ("yhat\n0\n\n1\n", "yhat,x\n0,\n,\n1,\n"):
+        with pytest.raises(ct.CrosstallyError, match="blank row"):
+            pairs(truth.head(2), written(tmp_path / "p.csv", text), None)
+    assert pairs(truth.head(3), written(tmp_path / "p.csv", "yhat\n0\nNA\n2\n\n\n"), None) == 2

@@ -248,3 +248,56 @@ def test_lists_reach_the_column_rules_as_lists(name, tmp_path, monkeypatch):
     [[[batch]]] = [list(map(list, parts)) for parts in source_of(tmp_path).part_sets(request)]
     assert batch["actual"].values.to_list() == [[], ["a", "b"], None]
     assert batch["predicted"].values.to_list() == [[1.0], [], [0.5]]
+
+
+def test_cells_of_a_sheet_that_do_not_show_their_value(tmp_path):
+    xlsxwriter = pytest.importorskip("xlsxwriter")
+
+    def accuracy(*rows, merged=()):
+        with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+            book.add_worksheet()
+            sheet = book.add_worksheet("rows")
+            for cells in merged:
+                sheet.merge_range(cells, "")
+            for row, cells in enumerate([["y", "p", "g"], ["a", "a", "x"], *rows]):
+                for column, cell in enumerate(cells):
+                    if cell[0] in "=#":
+                        sheet.write_formula(row, column, "=A2", None, cell * (cell[0] == "#"))
+                    else:
+                        sheet.write(row, column, cell)
+        return ct.accuracy_score(tmp_path / "book.xlsx", "y", "p", by="g", missing="drop", output="polars").rows()
+
+    assert accuracy(["a", "b"], ["a", "#N/A", "x", "=1/0"], merged=["C2:C3"]) == [("x", 0.5)]
+    assert accuracy([], ["a", "b", "x"], merged=["A2:A3", "B2:B3", "C2:C3"]) == [("x", 0.5)]
+    for cell, message in {"=A2": "never computed", "#DIV/0!": "the error #DIV/0!", "#NAME?": "the error"}.items():
+        with pytest.raises(ct.CrosstallyError, match=message):
+            accuracy([cell, cell])
+
+
+def test_spaces_and_commas_with_no_header(tmp_path):
+    (path := tmp_path / "rows.txt").write_text("a a x,y\nb b z,w\n")
+    with pytest.raises(ct.CrosstallyError, match="may be separated by"):
+        ct.accuracy_score(path, "1", "2", header=False)
+    for name, text in {"a.csv": "a a,a a\n", "b.txt": "a, a\n", "c.txt": "a,a,2026-03-01 10:00\n"}.items():
+        (path := tmp_path / name).write_text(text)
+        assert ct.accuracy_score(path, "1", "2", header=False) == 1
+
+
+@pytest.mark.parametrize("large", [0, 1 << 26])
+def test_a_late_list_among_single_json_values(large, tmp_path, monkeypatch):
+    monkeypatch.setattr("crosstally.sources.files.ndjson.LARGE_BYTES", large)
+    (path := tmp_path / "rows.ndjson").write_text(start := '{"y": "[a]", "p": "[a]"}\n' * 5000)
+    assert ct.accuracy_score(path, "y", "p") == 1
+    for late in ('["a"]', '{"a": 1}'):
+        path.write_text(start + f'{{"y": "a", "p": {late}}}\n')
+        with pytest.raises(ct.CrosstallyError, match=r"'p' in .* lists or objects in others"):
+            ct.accuracy_score(path, "y", "p")
+
+
+def test_a_json_field_that_only_some_files_have(tmp_path):
+    (tmp_path / "1.ndjson").write_text('{"y": 1, "p": 1}\n')
+    (tmp_path / "2.ndjson").write_text('{"y": 1, "p": 0, "a": 9, "r": {"b": 1}}\n')
+    for name in ("a", "r.b"):
+        assert ct.accuracy_score(tmp_path, "y", "p", where=f"{name} IS NULL") == 1
+    with pytest.raises(ct.CrosstallyError, match="Unknown column 'c'"):
+        ct.accuracy_score(tmp_path, "y", "p", by="c")

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import itertools
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
@@ -12,15 +10,18 @@ from operator import add
 import numpy as np
 import polars as pl
 
+from crosstally.engines.filtering import entries, kept_rows, without_unused
 from crosstally.errors import CrosstallyError
 from crosstally.labels import spelling
 from crosstally.model.cells import not_numbers_message
-from crosstally.model.choosing import Derived, Filter, Period, Ranges
+from crosstally.model.choosing import Derived, Period, Ranges
 from crosstally.model.column import Batch, Column
 from crosstally.model.request import Request
 from crosstally.util import dtypes
 from crosstally.util.codes import encode
 from crosstally.util.parallel import for_each
+
+__all__ = ["derived", "filtered", "kept_rows", "with_keys"]
 
 _EVERY = {"day": "1d", "week": "1w", "month": "1mo", "quarter": "1q", "year": "1y"}
 _TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -43,53 +44,14 @@ def with_keys(batch: Batch, request: Request) -> Batch:
     return {**batch, **keys}
 
 
-def kept_rows(where: Filter, columns: Sequence[Column]) -> pl.Series:
-    """Text from a file with no types is tried in the type that it plainly has, and then as text."""
-    if (
-        len(columns) == 1
-        and (dictionary := columns[0].dictionary) is not None
-        and len(dictionary) < len(columns[0].values)
-    ):
-        # Each value is judged once. The last stands for the rows that have none.
-        kept = kept_rows(where, [replace(columns[0], values=dictionary.extend_constant(None, 1), dictionary=None)])
-        return Column(columns[0].values, kept.head(-1).fill_null(False)).plain().fill_null(bool(kept[-1]))
-    errors = []
-    choices = [
-        _readings(column, names_text=isinstance(where.condition, pl.Expr) or "'" in where.condition)
-        for column in columns
-    ]
-    for readings in itertools.product(*choices):
-        try:
-            return where.mask([column.decode(column.values) for column in readings])
-        except pl.exceptions.PolarsError as error:
-            errors.append(error)
-    raise where.refusal(errors[0])
-
-
-def _readings(column: Column, *, names_text: bool) -> list[Column]:
-    values = column.values if column.dictionary is None else column.dictionary
-    readings = [values.cast(pl.String) if dtypes.is_text(values.dtype) else values]
-    if column.text_format:
-        text = spelling.trimmed(values)
-        typed = (
-            None if column.text_format.quoted else spelling.parsed(text, decimal_comma=column.text_format.decimal_comma)
-        )
-        typed = spelling.times(text) if typed is None else typed
-        readings = [text] if typed is None or typed.null_count() == len(typed) else [typed, text]
-        if not column.text_format.quoted and spelling.means_missing(text).all():
-            # A part with nothing but NA may be North America, if the condition is about text.
-            readings.insert(
-                int(names_text and (text == "NA").all()), pl.Series(dtype=pl.Null).extend_constant(None, len(text))
-            )
-    field = "values" if column.dictionary is None else "dictionary"
-    return [replace(column, ordered=False, **{field: reading}) for reading in readings]  # type: ignore[arg-type]
-
-
 def derived(column: Column, key: Derived, name: str) -> Column:
     """The key's values. `name` is what messages call the column."""
     if column.dictionary is not None:
-        values = derived(replace(column, values=column.dictionary, dictionary=None), key, name).plain()
-        return Column(column.values, values)
+        try:
+            keys = derived(replace(column, values=column.dictionary, dictionary=None), key, name)
+        except CrosstallyError:
+            keys = derived(replace(column, values=entries(without_unused(column)), dictionary=None), key, name)
+        return Column(column.values, keys.plain())
     return _ranges(column, key, name) if isinstance(key, Ranges) else _periods(column, key, name)
 
 
@@ -109,7 +71,10 @@ def _ranges(column: Column, key: Ranges, name: str) -> Column:
 def _periods(column: Column, key: Period, name: str) -> Column:
     times = column.values
     if dtypes.is_text(times.dtype) or times.null_count() == len(times):
-        times = spelling.times(spelling.trimmed(times), name)
+        times = spelling.times(text := spelling.trimmed(times), name)
+        if times.dtype != pl.Date and (is_day := text.str.len_bytes().eq_missing(len("2026-03-01"))).any():
+            # A date is the same day in every zone, whatever times stand beside it.
+            return Column(_starts(times.dt.date(), key, None).zip_with(is_day, _starts(times, key, None)))
     if not isinstance(times.dtype, pl.Date | pl.Datetime):
         raise CrosstallyError(
             f"A period needs dates or times, but {name!r} holds {dtypes.describe(times.dtype)}. Cast it."

@@ -11,11 +11,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from crosstally.engines import join_keys
 from crosstally.errors import CrosstallyError, listing, plural
-from crosstally.labels import spelling
 from crosstally.model.cells import concat
-from crosstally.model.column import Batch, Column
-from crosstally.util import dtypes
+from crosstally.model.column import Batch, Column, TextFormat
 from crosstally.util.codes import NATIVE_INTEGERS, Array, take
 
 # A side with more rows than this is split by key into parts, which are joined one after another.
@@ -58,9 +57,8 @@ class Side:
             concat(self._held, {}),
             Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="crosstally-"))),
         )
-        # Equal keys must meet whatever their types prove to be, so 7, 7.0 and "7" go to one part.
-        texts = [spelling.bare_digits(spelling.trimmed(frame[role])) for role in self.keys or [_POSITION]]
-        part = pl.DataFrame(texts).hash_rows() % _PARTS
+        places = [join_keys.digest(frame[role]).alias(role) for role in self.keys or [_POSITION]]
+        part = pl.DataFrame(places).hash_rows() % _PARTS
         self._files.append([folder / str(number) for number in range(_PARTS)])
         for number, path in enumerate(self._files[-1]):
             frame.filter(part == number).write_ipc(path, compression="lz4")
@@ -73,17 +71,8 @@ class Side:
     def part(self, number: int) -> pl.DataFrame:
         return concat([pl.read_ipc(paths[number].read_bytes()) for paths in self._files] or self._held, {})
 
-    def key(self, frame: pl.DataFrame, role: str) -> pl.Series:
-        text_format = self.templates[role].text_format if self.keys else None
-        if text_format is None:
-            return frame[role].fill_nan(None) if frame[role].dtype.is_float() else frame[role]
-        text = spelling.trimmed(frame[role])
-        values = None if text_format.quoted else spelling.parsed(text)
-        return (
-            values
-            if values is not None and values.dtype.is_integer() and values.null_count() == text.null_count()
-            else text
-        )
+    def style(self, role: str) -> TextFormat | None:
+        return self.templates[role].text_format if self.keys else None
 
 
 def paired(
@@ -104,7 +93,13 @@ def paired(
             predictions.spill(stack)
         for number in range(_PARTS if in_parts else 1):
             for columns in _joined(sides, [side.part(number) for side in sides], on, many, "at least " * in_parts):
-                templates = truth.templates | predictions.templates | dict.fromkeys(truth.keys)
+                # A file's keys that stayed text are codes, which a condition may still take for numbers.
+                codes = {
+                    role: Column(columns[role], text_format=TextFormat(quoted=True))
+                    for role in truth.keys
+                    if columns[role].dtype == pl.String and truth.style(role) and predictions.style(role)
+                }
+                templates = truth.templates | predictions.templates | dict.fromkeys(truth.keys) | codes
                 yield {role: _like(values, templates.get(role)) for role, values in columns.items()}
 
 
@@ -138,12 +133,9 @@ def _joined(
 
 
 def _key_of_both(sides: Sequence[Side], frames: Sequence[pl.DataFrame], role: str, name: str) -> pl.Series:
-    keys = [side.key(frame, role) for side, frame in zip(sides, frames, strict=True)]
-    from_text = any(side.keys and side.templates[role].text_format for side in sides)
-    if from_text and any(dtypes.is_text(key.dtype) for key in keys):
-        # One file's keys may happen to be digits, and a file's dates are text.
-        keys = [spelling.trimmed(frame[role]) for frame in frames]
-    return pl.concat(dtypes.unify(keys, [f"In the truth {name!r}", "in the predictions it"]))
+    return join_keys.of_both(
+        [Column(f[role], text_format=s.style(role)) for s, f in zip(sides, frames, strict=True)], name
+    )
 
 
 def _by_address(keys: pl.DataFrame, truths: int) -> Array | None:

@@ -73,7 +73,7 @@ def _lowest(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _typed(column: pl.Series, style: TextFormat) -> pl.Series:
-    """As `where` reads a file that has no types."""
+    """The type that all of the sample plainly has."""
     text = spelling.trimmed(column)
     if text.null_count() == len(text) or text.str.contains(spelling.LONG_INTEGER).any():
         return text

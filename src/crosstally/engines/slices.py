@@ -13,6 +13,7 @@ import polars as pl
 
 from crosstally import labels
 from crosstally.derive.binning import comparable
+from crosstally.engines.filtering import entries, without_unused
 from crosstally.engines.loop import reduced
 from crosstally.errors import CrosstallyError
 from crosstally.labels import spelling
@@ -101,7 +102,10 @@ def _known_codes(column: Column, binning: Binning, name: str) -> Array:
     places, dictionary = _with_dictionary(column)
     values = places if dictionary is None else dictionary
     if column.text_format:
-        values = _read(values, column.text_format, binning, name)
+        try:
+            values = _read(values, column.text_format, binning, name)
+        except CrosstallyError:
+            values = _read(entries(without_unused(column)), column.text_format, binning, name)
     codes = _binned(values, binning)
     if dictionary is None:
         return codes

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any, overload
+from typing import Any, Literal, TypeAlias, overload
 
 import polars as pl
 
@@ -14,6 +14,8 @@ from crosstally.model.cells import Cells, with_columns, written
 from crosstally.model.column import TextFormat
 from crosstally.model.request import Request, is_key
 from crosstally.util import dtypes
+
+TimeUnit: TypeAlias = Literal["ms", "us", "ns"]
 
 MISSING_WORDS = ("NA", "N/A", "#N/A", "NaN", "NULL", "\\N")
 _FOLDED_MISSING_WORDS = [word.lower() for word in MISSING_WORDS]
@@ -90,8 +92,8 @@ def bare_digits(plain: pl.Series) -> pl.Series:
 @overload
 def times(texts: pl.Series) -> pl.Series | None: ...
 @overload
-def times(texts: pl.Series, name: str) -> pl.Series: ...
-def times(texts: pl.Series, name: str | None = None) -> pl.Series | None:
+def times(texts: pl.Series, name: str, unit: TimeUnit = "us") -> pl.Series: ...
+def times(texts: pl.Series, name: str | None = None, unit: TimeUnit = "us") -> pl.Series | None:
     """ISO 8601 text as dates or times. One with no zone is in UTC. Other text gives None, or with a `name` an error."""
     if name is None and not re.match(r"\d{4}-\d\d-\d\d", texts.drop_nulls().first() or ""):  # type: ignore[arg-type]
         return None
@@ -101,18 +103,33 @@ def times(texts: pl.Series, name: str | None = None) -> pl.Series | None:
     if left.str.contains(r"^\d{4}-\d\d-\d\d$").all():
         values = left.str.to_date("%Y-%m-%d", strict=False)
     else:
-        parts = left.str.extract_groups(_ISO).struct.unnest()
-        clock = pl.format("{}T{}{}{}", "day", *(pl.col(part).fill_null(usual) for part, usual in _USUAL_PARTS.items()))
-        in_utc = parts.select(
-            clock.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", strict=False)
-        ).to_series()
-        values = in_utc.dt.replace_time_zone(None) if parts["zone"].is_null().all() else in_utc
+        values = instants(left, unit)
     unread = left.filter(values.is_null() & left.is_not_null())
     if len(unread) and name:
         raise CrosstallyError(
             f"{name!r} holds {unread[0]!r}, which is no ISO 8601 time such as 2026-03-01T09:30:00+01:00. Convert it."
         )
     return None if len(unread) else values.alias(texts.name)
+
+
+def instants(texts: pl.Series, unit: TimeUnit = "us") -> pl.Series:
+    """Null for what is no ISO 8601 time."""
+    parts = texts.str.extract_groups(_ISO).struct.unnest()
+    clock = pl.format("{}T{}{}{}", "day", *(pl.col(part).fill_null(usual) for part, usual in _USUAL_PARTS.items()))
+    in_utc = parts.select(clock.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit=unit, strict=False)).to_series()
+    return in_utc.dt.replace_time_zone(None) if parts["zone"].is_null().all() else in_utc
+
+
+def exact_numbers(texts: pl.Series, spelling: TextFormat, name: str) -> pl.Series:
+    """Text that is known to stand for numbers, so that 007, 7.0 and 7 are one. Integers keep all of their digits."""
+    for dtype in (pl.Int64, pl.Float64):
+        values = texts.cast(dtype, strict=False)
+        if values.null_count() == texts.null_count() and (dtype == pl.Int64 or len(dtypes.fractions(values))):
+            return values
+    digits = bare_digits(texts.str.to_lowercase())
+    values, whole = numbers(digits, spelling, name, "key"), digits.cast(pl.Int128, strict=False)
+    is_whole = whole.null_count() == values.fill_nan(None).null_count()
+    return dtypes.narrowed(whole) if is_whole and not values.is_nan().all() else values
 
 
 def numbers(texts: pl.Series, spelling: TextFormat, name: str, role: str) -> pl.Series:

@@ -7,7 +7,7 @@ import math
 import re
 import zoneinfo
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
 from typing import Any, Literal, TypeAlias, get_args
@@ -15,7 +15,9 @@ from typing import Any, Literal, TypeAlias, get_args
 import polars as pl
 
 from crosstally.errors import CrosstallyError, unknown
+from crosstally.model import conditions
 from crosstally.model.options import check_choice
+from crosstally.util import dtypes
 
 Unit: TypeAlias = Literal["hour", "day", "week", "month", "quarter", "year"]
 
@@ -24,6 +26,8 @@ _ROW_BY_ROW = (
     "where must judge each row by its own named columns, with no aggregate, window or subquery. Work the figure out "
     "first, and write it in the condition."
 )
+_TEXT_AGAINST_NUMBER = "It compares text with a number. Quote the number, or write TRY_CAST(column AS DOUBLE)"
+_ASKS_FOR_NAN = re.compile(r"\.is_(nan|not_nan|finite)\(")
 _NAME = r'"(?:[^"]|"")+"|[^\W\d]\w*'
 _TEXT_OR_FIELD = re.compile(rf"'[^']*'|--.*|(?P<field>(?:{_NAME})(?:\.(?:{_NAME}))+)|{_NAME}")
 
@@ -74,6 +78,9 @@ class Filter:
 
     condition: str | pl.Expr
     columns: tuple[str, ...]
+    # By the columns' types. Each batch would ask again.
+    _uses: dict[Any, list[set[conditions.Use]]] = field(default_factory=dict, compare=False, repr=False)
+    _mixes: dict[Any, bool] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of(cls, where: str | pl.Expr) -> Filter:
@@ -94,11 +101,30 @@ class Filter:
         """The roles under which a source reads the columns."""
         return {f"where{place}": name for place, name in enumerate(self.columns)}
 
+    @cached_property
+    def _expression(self) -> pl.Expr:
+        return pl.sql_expr(self.condition) if isinstance(self.condition, str) else self.condition
+
+    def uses(self, types: tuple[pl.DataType | None, ...]) -> list[set[conditions.Use]]:
+        """What the condition takes each column for, of those whose type is None."""
+        if types not in self._uses:
+            schema = {name: dtype for name, dtype in zip(self.columns, types, strict=True) if dtype is not None}
+            untyped = set(self.columns) - set(schema)
+            found = conditions.uses(self._expression, schema, untyped) if untyped else {}
+            self._uses[types] = [found.get(name, set()) for name in self.columns]
+        return self._uses[types]
+
     def mask(self, columns: Sequence[pl.Series]) -> pl.Series:
-        """Whether each row is kept. Polars' errors pass through. In SQL, NaN is missing as it is everywhere here."""
-        rows = pl.DataFrame([column.alias(name) for column, name in zip(columns, self.columns, strict=True)]).lazy()
+        """Whether each row is kept. Polars' errors pass through. NaN is missing, as it is everywhere here."""
+        frame = pl.DataFrame([column.alias(name) for column, name in zip(columns, self.columns, strict=True)])
+        if (types := tuple(frame.dtypes)) not in self._mixes:
+            has_text = any(map(dtypes.is_text, types))
+            self._mixes[types] = has_text and conditions.text_against_number(self._expression, frame.schema)
+        if self._mixes[types]:
+            raise pl.exceptions.InvalidOperationError(_TEXT_AGAINST_NUMBER)
+        rows = frame.lazy()
         if isinstance(self.condition, pl.Expr):
-            plan = rows.select(self.condition)
+            plan = (rows if _ASKS_FOR_NAN.search(str(self.condition)) else rows.fill_nan(None)).select(self.condition)
         else:
             rows.sql(f"SELECT 1 FROM self WHERE (\n{self.condition}\n)")  # which refuses an aggregate
             plan = rows.fill_nan(None).sql(f"SELECT (\n{self.condition}\n) AS kept" + " FROM self" * bool(columns))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -14,6 +14,7 @@ from crosstally.model.options import Options
 from crosstally.model.request import Request, by_roles
 from crosstally.sources.base import LocalSource, Source
 from crosstally.sources.files import Files
+from crosstally.sources.files.file import FILLED
 
 SIDES = ("truth", "predictions")
 
@@ -88,12 +89,29 @@ class Joined(LocalSource):
         part_sets = list(_read(source, list(columns.values()), options))
         if not self.on and (len(part_sets) > 1 or not source.has_order):
             raise CrosstallyError(
-                "The rows of a database, a Delta or Iceberg table, or files of several kinds have no order. "
-                "Pass on= (--on)."
+                "The rows of a database, a Delta or Iceberg table, or a folder or glob of files have no order. Pass "
+                "on= (--on), or list files of one kind in their order, with part-2 before part-10."
             )
         roles = dict(zip(columns, ["actual", *by_roles(len(columns) - 1)], strict=True))
-        for batch in chain.from_iterable(chain.from_iterable(part_sets)):
-            yield {role: batch[read] for role, read in roles.items()}
+        for part_set in part_sets:
+            for batch in _without_blanks(chain.from_iterable(part_set), by_position=not self.on):
+                yield {role: batch[read] for role, read in roles.items()}
+
+
+def _without_blanks(batches: Iterable[Batch], *, by_position: bool) -> Iterator[Batch]:
+    """A text file's reader marks its blank rows. By position, only those after the last row are sure to be none."""
+    has_ended = False
+    for batch in batches:
+        rows = len(batch["actual"].values)
+        filled = batch[FILLED].values if FILLED in batch else None
+        kept = rows if filled is None else int(filled.sum())
+        if by_position and kept and (has_ended or (filled is not None and not filled.head(kept).all())):
+            raise CrosstallyError(
+                "A file has a blank row among its rows, so pairing by position may shift them. Remove it, write NA "
+                "in it if it is a row with no label, or pass on= (--on)."
+            )
+        has_ended |= kept < rows
+        yield batch if filled is None else {r: replace(c, values=c.values.filter(filled)) for r, c in batch.items()}
 
 
 def _read(source: Source, names: Sequence[str], options: Options) -> PartSets:

@@ -13,7 +13,7 @@ from typing import Any
 
 import polars as pl
 
-from crosstally.engines.choosing import kept_rows
+from crosstally.engines.filtering import kept_rows
 from crosstally.errors import CrosstallyError
 from crosstally.model.choosing import Filter
 from crosstally.model.column import Column

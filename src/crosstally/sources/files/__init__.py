@@ -46,7 +46,11 @@ class Files(LocalSource):
 
     @property
     def has_order(self) -> bool:
-        return not self._table
+        """Several files have one only if each is listed, and not as a shell lists part-1, part-10, part-2."""
+        names = [file.name for file in self._files]
+        numbered = sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(32), name))
+        is_listed = len(names) == len(self._sources) and len(set(map(is_remote, self._sources))) == 1
+        return len(names) == 1 or (is_listed and (names != sorted(names) or names == numbered))
 
     def _find(self, options: Options) -> None:
         """Once, so that every pass reads the same files. Only a request has the credentials to list them."""
@@ -139,7 +143,8 @@ def _format(file: File) -> str:
 
 def _parts(kind: str, files: list[File], request: Request) -> Iterable[Part]:
     reader = importlib.import_module(f"{__name__}.{kind}")
-    read_one = partial(_file_parts, reader.read, request)
+    read = reader.among(files, request) if kind == "ndjson" and len(files) > 1 else reader.read
+    read_one = partial(_file_parts, read, request)
     if len(files) < 4 * workers():
         return chain.from_iterable(map(read_one, files))
     if kind == "parquet" and not any(file.store for file in files):

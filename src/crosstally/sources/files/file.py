@@ -18,6 +18,8 @@ FORMATS = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "ndjson"),
     **dict.fromkeys((".xlsx", ".xlsm"), "excel"),
 }
+# For a join, a text file keeps its blank rows, and under this role says which rows are not.
+FILLED = "filled"
 _DATA = (*FORMATS, ".csv", ".tsv", ".tab", ".psv", ".txt", ".gz", ".bz2", ".zst", ".orc", ".avro", ".tally")
 # Anything else in a folder is read, and fails loudly if it is no table.
 _NOT_DATA = {".crc", ".html", ".ipynb", ".md", ".pdf", ".png", ".py", ".sql", ".yaml", ".yml"}

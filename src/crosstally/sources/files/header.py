@@ -21,6 +21,7 @@ _SEPARATORS = ",;\t|"
 _MAX_HEADER_LINES = 16
 # So many rows show how a file is laid out. All the others are then held to that.
 _SAMPLE_ROWS = 50
+_INNER_SPACE = r"[,;|] | [,;|]|\d \d\d:\d\d"
 _BOM = "\ufeff"
 
 
@@ -82,6 +83,11 @@ def _numbered(lines: list[str], separators: str, size: int, file: OpenFile) -> H
     even = [separator for separator in splitting if len(set(map(len, samples[separator]))) == 1]
     if ";" in even and not re.search(r"(?<!\d),|,(?!\d)", "".join(lines[:_SAMPLE_ROWS])):
         even = [separator for separator in even if separator != ","]  # those are decimal commas
+    # Spaces may separate too, unless they pad another separator, part a date from its time, or the name says CSV.
+    widths = set(map(len, samples[" "]))
+    is_spaced = len(widths) == 1 and widths != {1} and not re.search(_INNER_SPACE, lines[0])
+    if even and is_spaced and file.as_csv is None and ".csv" not in file.version.path.name.lower():
+        even.append(" ")
     if len(even) > 1 and "\t" not in even:
         raise CrosstallyError(
             f"The rows of {file.quoted_name} may be separated by any of {listing(even)}. Add a header line."

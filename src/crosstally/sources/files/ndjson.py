@@ -6,17 +6,21 @@ import codecs
 import glob
 import io
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
 
 from crosstally.errors import CrosstallyError
 from crosstally.model.column import BATCH_ROWS, Batch, Column, Part, TextFormat
+from crosstally.model.request import Request
 from crosstally.sources.base import field_path
 from crosstally.sources.columns import field_name, field_of, to_column
+from crosstally.sources.files.file import File
 from crosstally.sources.files.json_array import as_lines
 from crosstally.sources.files.open_file import OpenFile
 
@@ -26,11 +30,30 @@ _BLOCK_BYTES = 1 << 21
 LARGE_BYTES = 1 << 26
 
 
-def read(file: OpenFile) -> Iterator[Part]:
+def among(files: Sequence[File], request: Request) -> Callable[[OpenFile], Iterator[Part]]:
+    """A reader to which a field that only others of the `files` have is null, as in one file of them all."""
+
+    @cache
+    def is_in_any(name: str) -> bool:
+        opened = (OpenFile(file, request) for file in files)
+        return any(_has(name, schema_of(file), file) for file in opened)
+
+    return partial(read, is_elsewhere=is_in_any)
+
+
+def _has(name: str, schema: Mapping[str, Any], file: OpenFile) -> bool:
+    with suppress(CrosstallyError):
+        return bool(_field(name, schema, file))
+    return False
+
+
+def read(file: OpenFile, is_elsewhere: Callable[[str], bool] = lambda _: False) -> Iterator[Part]:
     """Values are read as text and typed on the cells: a type guessed from the first lines would turn a later
     0.5 into 0. Those lines only say which columns hold JSON strings, which stay text."""
     schema = schema_of(file)
     columns = file.stored_columns(schema)
+    absent = [name for name in columns.values() if not _has(name, schema, file) and is_elsewhere(name)]
+    schema = {**schema, **dict.fromkeys(absent, pl.Null())}
     found = {name: _field(name, schema, file) for name in columns.values()}
     lists = {name for name, (_, dtype) in found.items() if dtype == pl.List}
     for name, (_, dtype) in found.items():
@@ -57,13 +80,31 @@ def read(file: OpenFile) -> Iterator[Part]:
                 with suppress(CrosstallyError):
                     path, dtype = _field(name, own, file)
                     types[path] = types[path] if dtype in (pl.Null, pl.List(pl.Null)) else dtype
-            yield batch(pl.read_ndjson(block, schema=_nested(types)))
+            rows = batch(pl.read_ndjson(block, schema=_nested(types)))
+        for role, name in columns.items():
+            if name not in lists and _may_be_nested(rows[role].values) and _opens(found[name][0][-1], block):
+                raise CrosstallyError(
+                    f"{name!r} in {file.quoted_name} holds single values in some rows, and lists or objects in others. "
+                    "Write it alike in all of them."
+                )
+        yield rows
 
     is_flat = not lists and all(len(path) == 1 for path, _ in found.values())
     if is_flat and (counted := _counted_by_duckdb(file, list(found))):
         cells, counts = counted
         return iter([[batch(cells) | {"counts": Column(counts)}]])
     return map(parsed, _blocks(file, _BLOCK_BYTES))
+
+
+def _may_be_nested(texts: pl.Series) -> bool:
+    """Read as text, a list or an object is its JSON."""
+    return texts.str.starts_with("[").any() or texts.str.starts_with("{").any()
+
+
+def _opens(key: str, block: bytes) -> bool:
+    """Whether a list or an object follows the key somewhere."""
+    keys = (re.escape(json.dumps(key, ensure_ascii=escaped).encode()) for escaped in (False, True))
+    return bool(re.search(rb"(?:%b)\s*:\s*[\[{]" % b"|".join(keys), block))
 
 
 def _blocks(file: OpenFile, size: int) -> Iterator[bytes]:
@@ -157,6 +198,6 @@ def _counted_by_duckdb(file: OpenFile, names: list[str]) -> tuple[pl.DataFrame, 
     except duckdb.Error:
         return None
     # DuckDB opened the path anew, so it may have met another version.
-    if len(counts) == BATCH_ROWS or file.version.has_changed():
+    if len(counts) == BATCH_ROWS or any(map(_may_be_nested, keys)) or file.version.has_changed():
         return None
     return pl.DataFrame(dict(zip(names, keys, strict=True))), counts
