@@ -5,11 +5,14 @@ import pandas as pd
 import polars as pl
 import pytest
 from helpers import close, same_table
+from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn import metrics as sk
 from test_shapes_sql import loaded
 
 import crosstally as ct
+from crosstally import plot
+from crosstally.engines.ranking import unpacking
 
 RANDOM = np.random.default_rng(3)
 ROWS, NAMES = 240, ["dog", "ant", "cat"]
@@ -140,6 +143,7 @@ def test_the_command(run, tmp_path):
     close(pl.read_csv(shown.encode())["log_loss"][0], sk.log_loss(Y, P))
     shown = run("scores", "a.parquet", "padded", "p", "--ignore=-100", "--pos-label", "1").stdout
     assert f"{PADDED.sum()} rows whose truth is ignored" in shown
+    run("scores", "a.parquet", "y", "p", "--ignore", "0", "-o", "ignoring.html")
     run("scores", "a.parquet", "y", "p", "-o", "page.html", "--ci", "0.9", "--cluster", "w")
     assert "--split" in run("tally", "a.parquet", "y", "--score", "p", "--split", "|", "-o", "t.tally", status=2).stderr
 
@@ -186,6 +190,13 @@ def test_the_support_of_sets(average):
         ct.roc_auc_score(SETS, P, average=average, by=G, ci=0.9)
 
 
+def test_sets_in_several_batches(monkeypatch):
+    monkeypatch.setattr(unpacking, "BATCH_ROWS", 25)
+    for average in AVERAGES:
+        expected = sk.average_precision_score(SETS, P, average=average, sample_weight=W)
+        close(ct.average_precision_score(SETS, P, average=average, sample_weight=W), expected)
+
+
 def test_the_partial_auc_of_sets():
     close(ct.roc_auc_score(SETS, P, max_fpr=0.3), sk.roc_auc_score(SETS, P, max_fpr=0.3))
 
@@ -209,6 +220,9 @@ def test_an_ignored_class_with_a_score_is_no_class():
     close(ct.roc_auc_score(Y, P, multi_class="ovr", average=None, ignore=0), areas)
     report = ct.score_report(FRAME, "name", "p", labels=NAMES, ignore="dog", averages="macro", ci=0.9)
     close(report["roc_auc"].to_numpy(), [*areas, np.mean(areas)])
+    for draw in (plot.roc, plot.calibration):
+        legend = draw(FRAME, "y", "p", ignore=0, ax=Figure().subplots()).get_legend_handles_labels()[1]
+        assert [name[0] for name in legend if name[0].isdigit()] == ["1", "2"]
     assert report["roc_auc_low"].is_finite().all()
     close(report["log_loss"][0], sk.log_loss(Y[kept], P[kept], labels=[0, 1, 2]))
 

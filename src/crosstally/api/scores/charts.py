@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -28,7 +27,7 @@ def curves(call: ScoreCall, metric: str, label: str | None) -> Chart:
     scored: Scored = call.run(partial(Scored.of, metrics=[SCORE_METRICS[metric]], draws=True))
     cells, keys, found = scored.cells, len(scored.cells.by), []
     titles = grid.group_titles(cells.key_columns(np.arange(cells.groups))) if keys else [""]
-    for side, name in enumerate(_column_names(cells)):
+    for side, name in _column_names(cells).items():
         sweep = Sweep.of_steps(cells.against_rest(side), scored.draws[side].steps)
         if metric == "roc_auc":
             chart, short = lines.roc_chart(sweep.roc(True), keys), "AUC"
@@ -45,11 +44,12 @@ def calibration(call: ScoreCall, bins: int, strategy: str, label: str | None) ->
     """A tally's bands are far finer than a picture, and take flat memory."""
     banded = call.on_tally(Tally(call.run(_in_models_order)))
     backend, whole, keys, found = banded.call.source.scores(), banded.task, len(banded.call.by), []
-    tasks = [whole.only(side) for side in range(whole.width)] if whole.width > 1 else [whole]
+    names = _column_names(backend.sums(whole, {}))
+    tasks = [whole.only(side) for side in names] if whole.width > 1 else [whole]
     tables = [bins_of(backend, task, bins, quantile=strategy == "quantile") for task in tasks]
     if strategy == "auto" and any(map(_is_crowded, tables)):
         tables = [bins_of(backend, task, bins, quantile=True) for task in tasks]
-    for name, table in zip(_column_names(backend.sums(whole, {})), tables, strict=True):
+    for name, table in zip(names.values(), tables, strict=True):
         chart = lines.calibration_chart(table, keys)
         found += [replace(line, name=_joined(label, name, line.name)) for line in chart.lines]
     return replace(chart, lines=found)
@@ -65,10 +65,12 @@ def _is_crowded(bins: pl.DataFrame) -> bool:
     return bool(np.bincount(bins["bin"], bins["rows"]).max(initial=0) >= 0.9 * int(bins["rows"].sum()))
 
 
-def _column_names(cells: ScoreCells) -> Sequence[str]:
+def _column_names(cells: ScoreCells) -> dict[int, str]:
+    """By side. An ignored class has no line."""
     if cells.task.models:
-        return grid.label(pl.Series(cells.task.models)).to_list()
-    return grid.label(cells.classes()).to_list() if cells.task.width > 1 else [""]
+        return dict(enumerate(grid.label(pl.Series(cells.task.models))))
+    names = grid.label(cells.classes()) if cells.task.width > 1 else [""]
+    return {side: name for side, name in enumerate(names) if cells.reported[side]}
 
 
 def _joined(*parts: str | None) -> str:

@@ -45,12 +45,12 @@ def sections(call: ScoreCall, cells: ScoreCells, document: Document, digits: int
     tally = Tally(call.run(tallied))
     tally = tally.rollup() if cells.task.width > 1 else tally
     banded = call.on_tally(tally)
-    drawn = [_charts(banded, cells, place) for place in range(min(cells.task.width, _MAX_LINES))]
+    drawn = [_charts(banded, cells, place) for place in cells.reported.nonzero()[0][:_MAX_LINES].tolist()]
     charts = [
         (title, replace(first, lines=[line for each in drawn for line in each[title].lines][:_MAX_LINES]))
         for title, first in drawn[0].items()
     ]
-    lines = cells.task.width if cells.task.width > 1 else cells.groups * cells.task.sides
+    lines = int(cells.reported.sum()) if cells.task.width > 1 else cells.groups * cells.task.sides
     note = f"The first {_MAX_LINES} of {lines:,} lines." if lines > _MAX_LINES else ""
     return [*_summary(document, digits), Section("charts", "Curves", charts, note)]
 

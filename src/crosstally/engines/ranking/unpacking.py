@@ -145,7 +145,8 @@ def _indicators(column: Column, task: ScoreTask) -> tuple[Array, Array]:
         if len(unscored := labels.filter(places == len(classes))):
             raise CrosstallyError(
                 f"{name!r} has the labels {listing(unscored)}, but the scores are those of {listing(classes)}. Name "
-                "each score's class, in order, in labels (--labels)."
+                "each score column after its class. For a list or matrix of scores, name the classes in order in "
+                "labels (--labels). To pair two frames by position, pass them as arrays."
             )
         code = places[code]
     truth[row, code] = 1
