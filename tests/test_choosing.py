@@ -462,7 +462,7 @@ def pairs(truth, predictions, on="id", **options):
 @pytest.mark.parametrize("memory", [5, 10**6])
 def test_equal_keys_pair_whatever_their_types(memory, tmp_path, monkeypatch):
     monkeypatch.setattr(pairing, "MEMORY_ROWS", memory)
-    monkeypatch.setattr(pairing, "_PARTS", 4)
+    monkeypatch.setattr(pairing, "_PARTS", 12)  # so that some are empty
     n = pl.int_range(12, eager=True)
     times = (n * 3_600_000_000_001 + 1_770_000_000 * 10**9).cast(pl.Datetime("ns"))
     utc = times.dt.replace_time_zone("UTC")

@@ -37,6 +37,8 @@ def _beside_a_file(side: Column, dtype: pl.DataType, name: str) -> pl.Series:
         return spelling.trimmed(side.values)
     if not side.text_format:
         return side.values
+    if side.values.null_count() == len(side.values):
+        return dtypes.cast(side.values, dtype)
     if dtypes.is_number(dtype):
         return spelling.exact_numbers(spelling.trimmed(side.values), side.text_format, name)
     return spelling.times(spelling.trimmed(side.values), name, getattr(dtype, "time_unit", "us"))
@@ -50,7 +52,7 @@ def _of_two_files(sides: Sequence[Column]) -> list[pl.Series]:
         if integers is not None and integers.dtype.is_integer():
             return [integers.head(len(texts[0])), integers.slice(len(texts[0]))]
         texts = [_without_gaps(text).str.replace(_WHOLE, "$1") for text in texts]
-    times = [spelling.times(text) for text in texts]
+    times = [spelling.times(text) if text.count() else text for text in texts]
     return texts if times[0] is None or times[1] is None else [times[0], times[1]]
 
 
