@@ -341,3 +341,12 @@ def test_a_thresholded_day_with_no_rows(tmp_path):
     (path := tmp_path / "empty.csv").write_text("y,p\n")
     other = ct.tally([1, -1], [0.2, 0.1], threshold=0.5)
     assert ct.tally(path, "y", "p", threshold=0.5) + other == other
+
+
+def test_merging_one_file_into_a_total_does_not_replace_it(run, tmp_path):
+    for day in ("monday", "tuesday"):
+        ct.tally([0, 1], [0, 1], id=day).save(tmp_path / f"{day}.parquet")
+    for _ in range(2):
+        run("merge", "monday.parquet", "-o", "total.parquet")
+    assert "would be lost" in run("merge", "tuesday.parquet", "-o", "total.parquet", status=2).stderr
+    assert ct.Tally.load(tmp_path / "total.parquet").ids == ("monday",)

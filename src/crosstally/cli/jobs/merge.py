@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import click
 
@@ -28,6 +28,8 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
         others = [tally for tally, same in zip(tallies, is_output, strict=True) if not same]
         is_named = any(is_same_file(os.path.expanduser(name), output) for name in arguments["files"])  # noqa: PTH111
         _require_running_total(output, tallies[is_output.index(True)], others, is_named=is_named)
+    elif len(paths) == 1 and is_same_file(paths[0], arguments["files"][0]):
+        _require_no_other_counts(output, tallies[0])
     total = Tally.merge(tallies)
     if is_remote(output) and any(is_output) and Tally.load(output).ids != tallies[is_output.index(True)].ids:
         raise CrosstallyError(f"Another merge wrote {output!r} meanwhile, and it cannot be locked. Run this one again.")
@@ -49,6 +51,18 @@ def _require_running_total(output: str, total: Tally, others: Sequence[Tally], *
         raise CrosstallyError(
             f"{output!r} is one of the inputs and lists no other tally, so writing a total there may lose a day's "
             "own counts. Choose another -o, or if it is the running total, name it among the inputs."
+        )
+
+
+def _require_no_other_counts(output: str, only: Tally) -> None:
+    """Merging one named file into a total reads as adding to it, and would replace it."""
+    held: set[str] = set()
+    with suppress(CrosstallyError):
+        held = set(Tally.load(output).ids)
+    if held - set(only.ids):
+        raise CrosstallyError(
+            f"{output!r} holds counts that the one input does not, and they would be lost. To add to it, name it "
+            "among the inputs too. To replace it, delete it first."
         )
 
 
