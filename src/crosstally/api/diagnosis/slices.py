@@ -33,6 +33,8 @@ from crosstally.sources.slicing import slicing
 from crosstally.sources.tallied import Tallied
 from crosstally.util.codes import sums
 
+_WAY_OUT = "Name some with over (--over), and a nested field as parent.field."
+
 MEANINGS = {
     "find_slices.y_pred": "The predicted classes, given as `y_true` is.",
     "over": "The columns to slice by. By default all, but for ids, free text, predictions and scores.",
@@ -152,7 +154,7 @@ class Search:
             left_out[reason].append(name)
         notes = [f"Left out: {listing(names, len(names))} ({reason})." for reason, names in left_out.items()]
         if not (binnings or call.may_be_empty):
-            raise CrosstallyError(" ".join(["No column is left to slice by.", *notes, "Name some with over (--over)."]))
+            raise CrosstallyError(" ".join(["No column is left to slice by.", *notes, _WAY_OUT]))
         return binnings, notes
 
     def _found(self, cells: Cells, call: Call, binnings: Sequence[Binning]) -> tuple[slices.Found, list[str]]:
