@@ -510,3 +510,9 @@ def test_rows_pair_by_position_only_where_their_order_is_sure(tmp_path):
         with pytest.raises(ct.CrosstallyError, match="blank row"):
             pairs(truth.head(2), written(tmp_path / "p.csv", text), None)
     assert pairs(truth.head(3), written(tmp_path / "p.csv", "yhat\n0\nNA\n2\n\n\n"), None) == 2
+
+
+def test_rows_with_no_partner_are_named_as_such():
+    truth, predictions, _ = halves()
+    with pytest.raises(ct.CrosstallyError, match="6 rows of the truth and 21 of the predictions found no partner"):
+        ct.accuracy_score(ct.join(truth, predictions, on="uid"), "y", "yhat")

@@ -31,6 +31,7 @@ class Side:
     name: str
     keys: Sequence[str]
     rows: int = 0
+    unpaired: int = 0
     templates: dict[str, Column] = field(default_factory=dict)  # what is known of each role, beyond its values
     _held: list[pl.DataFrame] = field(default_factory=list)
     _files: list[list[Path]] = field(default_factory=list)  # for each time that it spilled, a file a part
@@ -126,6 +127,8 @@ def _joined(
         raise repeated_keys(on, sides[0].name, bound + plural(_repeats(of_truth), "key"))
     if not many and (len(places) - len(unpaired) > truth.height - len(alone) or _repeats(of_predictions[unpaired])):
         raise repeated_keys(on, sides[1].name, bound + plural(_repeats(of_predictions), "key"))
+    sides[0].unpaired += len(alone)
+    sides[1].unpaired += len(unpaired)
     beside = {column.name: take(column, places) for column in truth.drop(roles)}
     yield beside | predictions.to_dict() | of_predictions.to_dict()
     if len(alone):

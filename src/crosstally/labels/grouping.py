@@ -150,6 +150,13 @@ def _without_missing(cells: Cells, missing: str, roles: Sequence[str]) -> tuple[
     """The cells that `missing` lets through, and those that it leaves out. The first role is the truth's."""
     frame = cells.frame
     gaps = [role for role in roles if frame.get_column(role).has_nulls()]
+    if gaps and missing == "error" and any(cells.unpaired):
+        truths, predictions = cells.unpaired
+        raise CrosstallyError(
+            f"{plural(truths, 'row')} of the truth and {predictions:,} of the predictions found no partner in the "
+            "join. Check that both write their keys alike. If those rows are truly absent, missing='drop' (--missing "
+            "drop) leaves them out, and missing='wrong' counts a truth with no prediction as a miss."
+        )
     if gaps and missing == "error":
         name, rows = cells.names[gaps[0].removeprefix("has_")], rows_in(frame.filter(frame[gaps[0]].is_null()))
         raise CrosstallyError(labels.missing_message(name, plural(rows, "row")))

@@ -97,6 +97,7 @@ class Cells:
     positive: Any = None  # the positive class, where one was named or a threshold needed one
     origins: tuple[Count, ...] = ()  # the counts that a tally holds
     path: str | None = None  # the file that a tally was loaded from
+    unpaired: tuple[int, ...] = ()  # of a join: the truths and the predictions that have no partner
     sums: tuple[str, ...] = ()  # further measures, each a term of the scores summed over the rows
     kind: Kind = LABELS
     ignored: tuple[Any, ...] = ()  # the truths whose rows are to be left out

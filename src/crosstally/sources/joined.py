@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
+from crosstally.engines import counting
 from crosstally.engines.pairing import Side, paired
 from crosstally.errors import CrosstallyError, UnknownNameError
+from crosstally.model.cells import Cells
 from crosstally.model.column import Batch, PartSets
 from crosstally.model.options import Options
 from crosstally.model.request import Request, by_roles
@@ -57,7 +59,15 @@ class Joined(LocalSource):
                 return there
         return super().prepared(request)
 
+    def count(self, request: Request) -> Cells:
+        part_sets, sides = self._paired(request)
+        cells = counting.count(part_sets, request)
+        return replace(cells, unpaired=tuple(side.unpaired for side in sides))
+
     def part_sets(self, request: Request) -> PartSets:
+        return self._paired(request)[0]
+
+    def _paired(self, request: Request) -> tuple[PartSets, list[Side]]:
         options, keys = replace(request.options, where=None), {f"key{n}": name for n, name in enumerate(self.on)}
         wanted, of_keys = (dict(keys), dict(keys)), {}
         for role, name in request.column_names("a join").items():
@@ -71,7 +81,7 @@ class Joined(LocalSource):
         sides = [Side(name, list(keys)) for name in SIDES]
         rows = [self._batches(*pair, options) for pair in zip(self.sides, wanted, strict=True)]
         batches = paired(sides, rows, self.on, many=self.many)
-        return [([{role: batch[of_keys.get(role, role)] for role in request.columns}] for batch in batches)]
+        return [([{role: batch[of_keys.get(role, role)] for role in request.columns}] for batch in batches)], sides
 
     def place_of(self, role: str, name: str, request: Request, has: Callable[[int, str], bool]) -> tuple[int, str]:
         """The side that a role is read from, and the column there."""

@@ -214,6 +214,9 @@ def explained(doing: str, secrets: Sequence[str] = ()) -> Iterator[None]:
         # Outside the error itself, a statement's own quotation marks are doubled or escaped.
         if ours := re.search(r"(?<!['\\])'[^']*' holds ragged lists: .*? for each row\.", cause.partition("\n")[0]):
             raise CrosstallyError(ours[0]) from None
+        # SQLite has no function that raises, so its message travels as a bad JSON path.
+        if ours := re.match(r"(?:\S+ )?(?:JSON path error near|bad JSON path:) 'crosstally: (.*)'", cause):
+            raise CrosstallyError(f"{doing}: {ours[1]}") from None
         # What follows the first lines is the statement, a plan or a stack.
         lines = re.split(r"\n\s*(?:\n|LINE \d|\[SQL|JVM stack|at |'?\w+ \[)", cause)[0].split()
         raise DatabaseError(
