@@ -516,3 +516,15 @@ def test_rows_with_no_partner_are_named_as_such():
     truth, predictions, _ = halves()
     with pytest.raises(ct.CrosstallyError, match="6 rows of the truth and 21 of the predictions found no partner"):
         ct.accuracy_score(ct.join(truth, predictions, on="uid"), "y", "yhat")
+
+
+@pytest.mark.parametrize("collides", [False, True])
+def test_text_keys_pair_by_their_hash_only_where_they_are_equal(collides, monkeypatch):
+    ids = [f"row {n}" for n in np.random.default_rng(0).permutation(500)]
+    truth = pl.DataFrame({"id": [*sorted(ids), None, "alone"], "y": [*range(500), 0, 0]})
+    answers = pl.DataFrame({"id": [*ids, None, "ALONE"], "p": [*map(sorted(ids).index, ids), 1, 1]})
+    ran = spied(monkeypatch, pairing, "_by_digest")
+    if collides:
+        monkeypatch.setattr(pl.DataFrame, "hash_rows", lambda keys: keys.to_series().str.to_lowercase().hash())
+    assert ct.accuracy_score(ct.join(truth, answers, on="id"), "y", "p", missing="drop") == 1
+    assert ran == [not collides]
