@@ -94,7 +94,7 @@ def _starts(times: pl.Series, key: Period, offset: datetime.timedelta | None) ->
 
 
 def _by_table(times: pl.Series, key: Period, offset: datetime.timedelta | None) -> Column | None:
-    """Cut each day or quarter of an hour once, and look the rows up: 4x on a year of 10M timestamps."""
+    """Cut each day or quarter of an hour once, and look the rows up: 2.7x on a year of 10M timestamps."""
     ticks = times.to_physical()
     if ticks.null_count() == len(ticks):
         return None

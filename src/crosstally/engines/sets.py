@@ -114,7 +114,7 @@ def _column_sums(table: Array) -> Array:
 
 
 def _by_columns(truth: Sets, predicted: Sets, classes: int) -> _Outcomes:
-    """With no keys or weights, two matrices need only their sums: 5x on 1M rows of 50 labels."""
+    """With no keys or weights, two matrices need only their sums: 3.7x on 1M rows of 50 labels."""
     actual, guessed = truth.matrix(classes), predicted.matrix(classes)
     tables = actual & guessed, guessed, actual
     found, *others = map(_column_sums, tables)
