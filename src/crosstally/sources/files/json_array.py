@@ -17,8 +17,8 @@ def as_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
     rest = b""
     for block in blocks:
         text = rest + block.translate(_ON_ONE_LINE)
-        data = np.frombuffer(text.replace(b"\\\\", b"__").replace(b'\\"', b"__"), np.uint8)
-        places = _IS_MARK[data].nonzero()[0]
+        data = np.frombuffer(text.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in text else text, np.uint8)
+        places = _IS_MARK.take(data).nonzero()[0]
         places = places[~np.logical_xor.accumulate(data[places] == ord('"'))]  # those outside strings
         marks = data[places]
         depth = _STEP[marks].cumsum()
