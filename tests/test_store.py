@@ -15,6 +15,7 @@ from warehouses import TRANSACTIONAL, fresh_name
 import crosstally as ct
 
 FRAME = messy().with_columns(other=pl.col("yhat").reverse())
+DAY = datetime.date(2026, 1, 1)
 OPTIONS = {"by": "region", "missing": "drop"}
 RESULTS = {
     "report": lambda t: ct.classification_report(t, "y", ["yhat", "other"], ci=0.9, averages="macro", **OPTIONS),
@@ -100,11 +101,92 @@ def test_an_index_of_classes_and_averages():
     assert con.sql("SELECT label, support FROM m").fetchall() == [("0", 1), ("1", 1), ("macro avg", 2)]
 
 
-def test_figures_that_this_run_lacks_are_ours_and_new_ones_are_added(opened):
+@pytest.fixture(params=TRANSACTIONAL)
+def server(request, opened):
+    return opened(request.param)
+
+
+def replace(server, into, result, **options):
+    ct.store(result, server.con, into=into, if_exists="replace_groups", **options)
+    return server.select(f"SELECT * FROM {into}")
+
+
+@pytest.mark.parametrize(("there", "value"), [(["007", "07"], 7), (["1.10"], 1.1), ([DAY], str(DAY))], ids=str)
+@pytest.mark.parametrize("keys", [(), "v"])
+def test_text_matches_no_key_of_another_type(server, there, value, keys):
+    into, result = fresh_name(), pl.DataFrame({"f1": [0.5]})
+    for each in there:
+        before = replace(server, into, result, constants={"v": each})
+    if server.dialect != "sqlite" or there != [DAY]:  # whose dates are text
+        with pytest.raises(ct.CrosstallyError, match="another type for 'v': text on one side"):
+            replace(server, into, result, constants={"v": value}, keys=keys)
+    same_table(replace(server, into, result, constants={"v": there[-1]}).sort("v"), before.sort("v"))
+
+
+def test_an_untyped_column_keeps_text_and_numbers_apart(opened):
     server, into = opened("sqlite"), fresh_name()
+    server.execute(f"CREATE TABLE {into} (v, f1 REAL)")
+    for value in ("007", 7, 7):
+        ct.store(pl.DataFrame({"v": [value], "f1": 0.5}), server.con, into=into, if_exists="replace_groups")
+    assert server.select(f"SELECT QUOTE(v) AS v FROM {into} ORDER BY 1")["v"].to_list() == ["'007'", "7"]
+
+
+@pytest.mark.parametrize("key", ["f3", "prevalence", "error"])
+@pytest.mark.parametrize("others", [[], ["day"]], ids=str)
+def test_a_float_key_named_like_a_metric_is_not_taken_for_one(server, key, others):
+    rows, into, by = pl.DataFrame({"y": [0, 1], "p": [0.1, 0.9], "day": "mon"}), fresh_name(), [*others, key]
+    first, second = (ct.score_report(rows.with_columns(pl.lit(v).alias(key)), "y", "p", by=by) for v in (0.5, 1.5))
+    assert replace(server, into, first).height == replace(server, into, first).height == 1
+    with pytest.raises(ct.CrosstallyError, match=f"another '{key}'.*keys="):
+        replace(server, into, second)
+    assert sorted(replace(server, into, second, keys=by)[key]) == [0.5, 1.5]
+
+
+def test_new_scores_replace_a_days_old_ones(server):
+    into = fresh_name()
+    for p in ([0.9, 0.1], [0.1, 0.9]):
+        report = ct.score_report(pl.DataFrame({"y": [0, 1], "p": p, "day": "mon"}), "y", "p", by="day")
+        stored = replace(server, into, report)
+    assert stored["roc_auc"].to_list() == [1.0]
+
+
+def test_a_date_and_its_midnight_are_one_key(server):
+    into, result = fresh_name(), pl.DataFrame({"day": [DAY], "f1": 0.5})
+    for part in (result, result.to_pandas(), result):
+        assert replace(server, into, part).height == 1
+
+
+def test_nanoseconds_are_not_cut(server):
+    into, at = fresh_name(), pl.Series([10**18, 10**18 + 1]).cast(pl.Datetime("ns"))
+    result = pl.DataFrame({"at": at, "f1": 0.5})
+    before = replace(server, into, result[0])
+    for part, constants in (
+        (result[1], {}),
+        (result[1].to_pandas(), {}),
+        (result[1, ["f1"]], {"at": at.to_pandas()[1]}),
+    ):
+        with pytest.raises(ct.CrosstallyError, match="nanoseconds"):
+            replace(server, into, part, constants=constants)
+    same_table(server.select(f"SELECT * FROM {into}"), before)
+
+
+def test_rows_of_one_name_are_refused(opened):
+    gains, into = ct.gains_table([0, 1], [0.1, 0.9], top=[1, 1.0]), fresh_name()
+    with pytest.raises(ct.CrosstallyError, match=r"differ only in.*keys="):
+        replace(opened("sqlite"), into, gains)
+    assert replace(opened("sqlite"), into, gains, keys=["top", "rows"]).height == 2
+
+
+@pytest.mark.parametrize("name", ["sqlite", "postgres", "duckdb"])
+def test_figures_that_this_run_lacks_go_only_if_confirmed_and_new_ones_are_added(opened, name):
+    server, into = opened(name), fresh_name()
     first = pl.DataFrame({"day": [1], "roc_auc": 0.5, "roc_auc_low": 0.4, "brier_delta": 0.1, "roc_auc_bound": 0.0})
     ct.store(first, server.con, into=into)
-    ct.store(pl.DataFrame({"day": [1], "log_loss": 0.3}), server.con, into=into, if_exists="replace_groups")
+    second = pl.DataFrame({"day": [1], "log_loss": 0.3})
+    with pytest.raises(ct.CrosstallyError, match=r"values in 'roc_auc'.*keys="):
+        replace(server, into, second)
+    holds(server, into, first)
+    replace(server, into, second, keys="day")
     assert server.select(f"SELECT day, roc_auc, log_loss FROM {into}").rows() == [(1, None, 0.3)]
 
 
@@ -158,6 +240,18 @@ def test_the_command_stores_intervals_changes_and_models(run, tmp_path, database
     for _ in range(2):
         assert run("report", source, "y", "yhat", "other", *flags, *INTO).stdout == ""
     same_table(shown(database), ct.classification_report(FRAME, "y", ["yhat", "other"], **options, **OPTIONS))
+
+
+def test_a_version_read_as_a_number_replaces_no_other(run, tmp_path, database):
+    def store(version, *flags, status=0):
+        (tmp_path / "k.csv").write_text(f"y,p,region\n0,.1,{version}\n1,.9,{version}\n")
+        return run("scores", "k.csv", "y", "p", *INTO, *flags, status=status).stderr
+
+    store("1.1")
+    store("1.2")
+    assert "--key" in store("1.10", status=2)
+    store("1.1", "--key", "region")
+    assert sorted(shown(database)["region"]) == [1.1, 1.2]
 
 
 def test_the_command_stores_a_tally_and_spares_its_inputs(run, tmp_path, database):

@@ -191,7 +191,7 @@ def test_replace_groups_deletes_only_what_it_writes_again(server, first, column)
     source, into = server.table(FRAME), fresh_name()
     write(source, into, metrics=["mcc", "precision", "recall", "f1", "accuracy"], **first)
     before, by = stored(server, into), None if column == "region" else "region"
-    with pytest.raises(ct.CrosstallyError, match=f"values in '{column}', which.*keys="):
+    with pytest.raises(ct.CrosstallyError, match=f"values in '{column}', 'mcc', which.*keys="):
         write(source, into, by=by, if_exists="replace_groups")
     same_table(stored(server, into), before)
     write(source, into, by=by, if_exists="replace_groups", keys=by or "scope")

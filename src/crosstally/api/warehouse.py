@@ -17,6 +17,7 @@ from crosstally.model.request import check_key_names
 from crosstally.sources import source_of
 from crosstally.sources.base import Source
 from crosstally.sources.joined import Joined
+from crosstally.util import dtypes
 
 if TYPE_CHECKING:
     import polars as pl
@@ -228,7 +229,7 @@ def store_frame(
     scored: Sequence[str] = (),
 ) -> None:
     """`store`, beside the source `database`. The command knows the frame's keys, and the columns that it scored."""
-    from crosstally.sources.databases.results import ROW_NAMES, misnamed, naming_columns, rows_named
+    from crosstally.sources.databases import results
     from crosstally.sources.databases.session import explained
     from crosstally.sources.databases.writing import Write, no_rows
     from crosstally.sqlgen.dialects import require_results
@@ -240,8 +241,12 @@ def store_frame(
     named = _named_keys(keys or (), if_exists, [*constants, *frame.columns])
     if frame.is_empty():
         raise no_rows()
-    if by is None and not named and if_exists == "replace_groups":
-        by = [name for name in naming_columns(frame) if name not in ROW_NAMES]
+    doubted = []
+    if not named and if_exists == "replace_groups":
+        if by is None:
+            by = [name for name in results.naming_columns(frame) if name not in results.ROW_NAMES]
+            doubted = results.possible_keys(frame, has_keys=bool(by or constants))
+        results.require_distinct_rows(frame, by)
     with database.session(writing=True) as session, explained("Cannot store the result", session.secrets):
         select, rows = literal_rows(frame, require_results(session.dialect))
         Write(
@@ -254,8 +259,9 @@ def store_frame(
             origin=rows,
             source=None if database.origin.table == table_name(into) else database.origin,
             reads=scored,
-            groups=[*constants, *(by or ()), *named, *misnamed(frame.schema)],
-            unsure_keys=[name for name in rows_named(frame) if name not in (by or ())],
+            groups=[*constants, *(by or ()), *named, *results.misnamed(frame.schema)],
+            unsure_keys=[name for name in (*results.rows_named(frame), *doubted) if name not in (by or ())],
+            fractions=[name for name in by or () if len(dtypes.fractions(frame[name]))],
         ).run()
 
 

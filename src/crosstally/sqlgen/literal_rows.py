@@ -43,6 +43,8 @@ def _plain(column: pl.Series, dialect: Dialect) -> pl.Series:
         return column.cast(pl.Float64).fill_nan(None)
     if dtype.is_integer() and (whole := column.cast(pl.Int64, strict=False)).null_count() == column.null_count():
         return whole
+    if isinstance(dtype, pl.Datetime) and (column.dt.nanosecond() % 1000 != 0).any():
+        raise storing.too_fine(f"The column {column.name!r}")
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
         return column.dt.convert_time_zone("UTC").dt.replace_time_zone("UTC" if dialect.holds_zones else None)
     if dtype.base_type() in _TYPES or dtype.is_decimal():

@@ -22,6 +22,8 @@ from crosstally.util import dtypes
 
 # PostgreSQL's NUMERIC takes 15 digits of a double, and is wide enough for a figure.
 _TOLERANCE = 1e-12
+# SQLite keeps times as text, where a day has two spellings. A CASE also has no affinity, so 7 does not match '007'.
+_UNTYPED_KEY = f"CASE WHEN :x GLOB '{'####-##-## 00:00:00'.replace('#', '[0-9]')}' THEN SUBSTR(:x, 1, 10) ELSE :x END"
 
 
 def with_constants(select: Node, constants: Mapping[str, Any], dialect: Dialect) -> Node:
@@ -36,9 +38,15 @@ def _constant(value: Any, dialect: Dialect) -> Node:
         if not math.isfinite(value):
             raise CrosstallyError(f"A constant must be finite, not {value!r}. Use None for no value.")
         return literal(float(value))
+    if getattr(value, "nanosecond", 0):
+        raise too_fine(f"The constant {value}")
     if value is None or isinstance(value, str | uuid.UUID):
         return wide_text(literal(value and str(value)), dialect)
     return wide_integer(literal(value), dialect) if type(value) is int else literal(value)
+
+
+def too_fine(what: str) -> CrosstallyError:
+    return CrosstallyError(f"{what} has nanoseconds, and times are stored to the microsecond. Round it, or use text.")
 
 
 def wide_text(node: Node, dialect: Dialect, *, is_long: bool = False) -> Node:
@@ -56,6 +64,8 @@ def same_keys(target: str, stage: Origin, keys: Sequence[str], dialect: Dialect)
         [exp.Column(this=nodes.name(key, dialect), table=nodes.name(table, dialect)) for key in keys]
         for table in (target, "ct_new")
     )
+    if dialect.mixes_types:
+        old, new = ([nodes.filled(_UNTYPED_KEY, dialect, x=key) for key in side] for side in (old, new))
     written = exp.select(*new).from_(nodes.table(stage.table, dialect).as_("ct_new")).distinct()
     # IN can use a hash but never matches a null, so the few null keys get a condition of their own.
     same = [exp.NullSafeEQ(this=ours, expression=theirs) for ours, theirs in zip(new, old, strict=True)]
@@ -69,6 +79,12 @@ def is_no_figure(name: str, dialect: Dialect, *, is_count: bool) -> Node:
     if is_count:
         return nodes.condition(str(dialect.is_text), dialect, value)
     return nodes.not_null(value.copy()).and_(nodes.condition(str(dialect.is_float), dialect, value).not_())
+
+
+def is_retyped(value: Node, stored: Node, dialect: Dialect) -> Node:
+    """Whether just one of them is text, where each value has its own type."""
+    ours, theirs = (exp.paren(nodes.condition(str(dialect.is_text), dialect, node)) for node in (value, stored))
+    return ours.neq(theirs)
 
 
 def is_changed(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 import polars as pl
@@ -32,8 +33,12 @@ _FIGURES_BESIDE = {
 ROW_NAMES = ("scope", "label", "actual", "predicted", "metric", "gate", "threshold", "bin", "top", "slice")
 
 
+def _stem(column: str) -> str:
+    return re.sub("_(low|high|delta|bound)$", "", column.lower())
+
+
 def is_metric(column: str) -> bool:
-    name = re.sub("_(low|high|delta|bound)$", "", column.lower())
+    name = _stem(column)
     with suppress(CrosstallyError):
         return name in SCORE_METRICS or bool(find_metric(name))
     return False
@@ -69,6 +74,30 @@ def naming_columns(result: pl.DataFrame) -> list[str]:
             f"It is not clear which of {listing(result.columns)} name a group. Name those to match on in keys= (--key)."
         )
     return names
+
+
+def possible_keys(result: pl.DataFrame, *, has_keys: bool) -> list[str]:
+    """The first figures, where they stand as keys called `prevalence` or `error` would.
+
+    A table of scores opens with a score, so that is doubted only where the whole table would go.
+    """
+    naming = naming_columns(result)
+    if set(naming) & set(ROW_NAMES):
+        return []
+    figures = result.columns[len(naming) :]
+    leading = takewhile(lambda name: is_metric(name) and _stem(name) != _stem(figures[-1]), figures)
+    return list(takewhile(lambda name: not (has_keys and _stem(name) in SCORE_METRICS), leading))
+
+
+def require_distinct_rows(result: pl.DataFrame, keys: Collection[str]) -> None:
+    figures = figures_among(result.columns) - misnamed(result.schema) - set(keys)
+    naming = result.drop(figures)
+    if result.height > (naming.n_unique() if naming.width else 1):
+        raise CrosstallyError(
+            f"Rows of the result differ only in {listing([name for name in result.columns if name in figures])}, so a "
+            "later run could not tell which it replaces. Add a column that names them, or name the match in keys= "
+            "(--key)."
+        )
 
 
 def counts_rows(column: str) -> bool:

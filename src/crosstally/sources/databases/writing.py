@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import compress
 
 import polars as pl
 from sqlglot import exp
@@ -39,6 +40,7 @@ class Write:
     reads: Collection[str] = ()  # the columns that were scored
     groups: Collection[str] = ()  # the constants and `by` keys, which are no figures whatever their names
     unsure_keys: Sequence[str] = ()  # columns that tell a group's rows apart, unless they are keys too
+    fractions: Sequence[str] = ()  # keys that may have been read from text, where 1.10 is not 1.1
 
     def run(self) -> None:
         session, rules = self.session, self.session.dialect.transactions
@@ -160,10 +162,10 @@ class Write:
             others -= {name for name, count in zip(names, counts, strict=True) if count}
         return others | (self._own_figures & target.keys())
 
-    def _foreign(self, target: Columns, where: Node = None) -> list[str]:
+    def _foreign(self, target: Columns) -> list[str]:
         """The columns that are not ours, and in which some row has a value."""
         ours = {*self._names, *self._figures(target)}
-        return self._filled([name for name in target if name not in ours], where)
+        return self._filled([name for name in target if name not in ours])
 
     def _filled(self, names: Sequence[str], where: Node = None) -> list[str]:
         counts = self._counts([nodes.not_null(exp.column(name, quoted=True)) for name in names], self._stored(where))
@@ -177,6 +179,10 @@ class Write:
         dialect, names = self.session.dialect, [name for name in self._names if name in target]
         if text := [name for name in names if _is_text_for_number(ours[name].dtype, target[name].dtype)]:
             raise self._other_type(text)
+        # Databases compare text with a number or a date by converting it, which would match '007' with 7.
+        matched = self.keys if self.if_exists == "replace_groups" else ()
+        if mixed := [name for name in matched if _is_one_text(ours[name].dtype, target[name].dtype)]:
+            raise self._other_keys(mixed)
         sides = {f"{of}{n}": self._column(name, of) for of in "tk" for n, name in enumerate(names)}
         # The outer join makes the target's columns nullable.
         beside = self._rows(stage, *nodes.aliased(sides)).join(
@@ -196,6 +202,11 @@ class Write:
                 for n, name in enumerate(names)
             ]
             counts = self._counts(changes, self._rows(trial))
+            if dialect.mixes_types and not any(counts):
+                pairs = [(self._column(f"t{n}"), self._column(f"k{n}")) for n in map(names.index, matched)]
+                retyped = self._counts([storing.is_retyped(*pair, dialect) for pair in pairs], self._rows(trial))
+                if any(retyped):
+                    raise self._other_keys(list(compress(matched, retyped)))
         if any(counts):
             raise self._other_type([name for name, count in zip(names, counts, strict=True) if count])
 
@@ -225,30 +236,27 @@ class Write:
             )
 
     def _require_rewritten(self, stage: Origin, target: Columns, matches: Sequence[Node]) -> None:
-        unwritten = sorted(self._figures(target) - self._own_figures)
+        unwritten = [name for name in target if name not in self._names]
         for match in matches:
-            held = self._foreign(target, match)
-            # A column that tells two rows of one name apart may be a key.
-            if not held and unwritten and self._distinct(unwritten, match) > self._distinct([], match):
-                held = self._filled(unwritten, match)
-            if held:
+            if held := self._filled(unwritten, match):
                 raise self._refusal(
                     f"has values in {listing(held)}, which this run does not write, in rows that it would delete. "
-                    "Write that too, in by or constants, or confirm the match with keys= (--key)."
+                    "Write that too, in by, constants or metrics, or give it up by naming the match in keys= (--key)."
                 )
+        if self.fractions and self._matching(matches):
+            raise self._refusal(
+                f"has rows with the same {listing(self.fractions)}, but read as a number a file's 1.10 is 1.1 too. "
+                "If these are versions, give them as text, such as v1.10. If they are numbers, name the match in "
+                "keys= (--key)."
+            )
         if self.unsure_keys:
             rewritten = storing.same_keys(self.into[-1], stage, [*self.keys, *self.unsure_keys], self.session.dialect)
-            if self._matching(matches) > self._matching(rewritten):
+            if self._matching(matches) > (self._matching(rewritten) if target.keys() >= set(self.unsure_keys) else 0):
                 raise self._refusal(
                     f"has rows in these groups with another {listing(self.unsure_keys)}, which this run does not "
-                    "write again. Name the columns to match on in keys= (--key)."
+                    "write again. Name the columns to match on in keys= (--key)"
+                    + ("." if self.keys else ", or delete every row with if_exists='replace'.")
                 )
-
-    def _distinct(self, columns: Sequence[str], where: Node) -> int:
-        """How many different rows there are, in these columns and those that name a row."""
-        named = [exp.column(name, quoted=True) for name in (*self._naming, *columns)]
-        rows = self._stored(where).select(*named or [nodes.literal(1).as_("one")]).distinct()
-        return self._counts([exp.true()], exp.Select().from_(rows.subquery("r")))[0]
 
     def _matching(self, matches: Sequence[Node]) -> int:
         return sum(self._counts([exp.true()], self._stored(match))[0] for match in matches)
@@ -322,6 +330,12 @@ class Write:
             f"has another type for {listing(names)}, which would change a value. Widen it, or write to a new table."
         )
 
+    def _other_keys(self, names: Sequence[str]) -> CrosstallyError:
+        return self._refusal(
+            f"has another type for {listing(names)}: text on one side only, so it is not clear which rows match. "
+            "Give that key the table's type, or write to a new table."
+        )
+
 
 def _is_addable(column: str) -> bool:
     return is_metric(column) and column.lower() != "support"
@@ -329,6 +343,10 @@ def _is_addable(column: str) -> bool:
 
 def _is_text_for_number(ours: pl.DataType | None, target: pl.DataType | None) -> bool:
     return ours is not None and target is not None and dtypes.is_text(ours) and dtypes.is_number(target)
+
+
+def _is_one_text(ours: pl.DataType | None, target: pl.DataType | None) -> bool:
+    return ours is not None and target is not None and dtypes.is_text(ours) != dtypes.is_text(target)
 
 
 def no_rows() -> NoRowsError:
