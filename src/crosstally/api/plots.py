@@ -18,8 +18,7 @@ from crosstally.api.scores import charts
 from crosstally.api.scores.call import ScoreCall
 from crosstally.derive import tables
 from crosstally.errors import needs_extra
-from crosstally.inference.margins import normal_quantile
-from crosstally.inference.scores import wilson
+from crosstally.inference import normal
 from crosstally.model.options import check_choice, check_count
 from crosstally.render import lines
 from crosstally.render.grid import MISSING
@@ -145,7 +144,7 @@ def calibration(
     most = max((line.rows.max() for line in chart.lines if line.rows is not None), default=1)
     for line, drawn in zip(chart.lines, ax.lines[len(ax.lines) - len(chart.lines) :], strict=True):
         rows, colour = np.asarray(line.rows), drawn.get_color()
-        ax.vlines(line.x, *wilson(line.y, rows, normal_quantile(0.95)), linewidth=1, alpha=0.6, color=colour)
+        ax.vlines(line.x, *normal.wilson(line.y, rows, normal.quantile(0.95)), linewidth=1, alpha=0.6, color=colour)
         ax.scatter(line.x, line.y, 8 + 90 * rows / most, color=colour)
     ax.set_xlabel(f"{chart.x_title} (the largest marker is {most:,} rows)")
     scores = np.concatenate([[], *(line.x for line in chart.lines)])

@@ -9,6 +9,7 @@ import polars as pl
 
 from crosstally.errors import CrosstallyError
 from crosstally.labels import spelling
+from crosstally.model import refusals
 from crosstally.model.cells import (
     INVALID,
     MEASURES,
@@ -57,10 +58,8 @@ def count_sets(scan: Scan, fetch: Fetch) -> Cells:
         if fault > 0:
             raise _not_a_set(fault, request)
     if set(frame.filter(pl.col(PRESENT[0]).cast(pl.Boolean))["fault"].drop_nulls()) == set(sets.ONE_HOT):
-        raise CrosstallyError(
-            f"Each row of {request.names['actual']!r} is [0, 1] or [1, 0]. If that is 0 or 1 for each of two classes, "
-            "make both columns DuckDB's INTEGER[2], or list the labels that are 1. If each row has both labels, sort "
-            "the lists."
+        raise refusals.one_hot_pairs(
+            request.names["actual"], "both columns DuckDB's INTEGER[2], or list the labels that are 1"
         )
     if INVALID in frame.columns:  # a row is there once more for each of its labels
         frame = frame.with_columns(pl.col(INVALID) * pl.col("label").is_null())
@@ -79,22 +78,14 @@ def count_sets(scan: Scan, fetch: Fetch) -> Cells:
 
 
 def _not_a_set(fault: int, request: Request) -> CrosstallyError:
-    names = [repr(request.names[side]) for side in sets.SIDES]
+    names = [request.names[side] for side in sets.SIDES]
     if fault == sets.TOO_DEEP:
-        return sets.not_sets(f"{names[0]} or {names[1]} has arrays of several dimensions", "a set has one")
+        return refusals.not_sets(f"{names[0]!r} or {names[1]!r} has arrays of several dimensions", "a set has one")
     if fault == sets.HAS_NULL:
-        return CrosstallyError("A list of labels has a missing one. Drop it, or make the whole row null.")
+        return refusals.null_in_list()
     if fault == sets.REPEATS:
-        return CrosstallyError(
-            f"A label repeats within one row of {names[0]}, so that is no set of labels. If each element is an item of "
-            "its own, such as a token, pass flatten=True (--flatten). If the lists are 0 or 1 for each class, make "
-            "them a matrix: in DuckDB, an array of fixed size such as INTEGER[3]."
-        )
-    return CrosstallyError(
-        f"{names[fault - sets.NOT_BINARY]} is a matrix of more than 0 and 1. If it holds a score for each label, pass "
-        "threshold= (--threshold). If each element is a class of its own, such as a token's, pass flatten=True "
-        "(--flatten)."
-    )
+        return refusals.repeats(names[0], "in DuckDB, an array of fixed size such as INTEGER[3]")
+    return refusals.not_binary(names[fault - sets.NOT_BINARY])
 
 
 def measured(frame: pl.DataFrame, request: Request) -> pl.DataFrame:

@@ -15,8 +15,8 @@ from crosstally.derive.binning import comparable
 from crosstally.engines.choosing import filtered
 from crosstally.engines.numbers import with_numbers
 from crosstally.engines.shapes import is_nested
-from crosstally.errors import CrosstallyError
 from crosstally.labels import spelling
+from crosstally.model import refusals
 from crosstally.model.cells import concat
 from crosstally.model.column import Part, PartSets, TextFormat
 from crosstally.model.request import Request
@@ -45,7 +45,7 @@ def _sample(parts: Iterable[Part], request: Request, roles: Sequence[str]) -> pl
         for read in part:
             batch = with_numbers(filtered(read, request), request)
             if any(is_nested(batch[role]) for role in ("actual", "predicted")):
-                raise CrosstallyError("Slices are found among rows of one label each. Explode the lists first.")
+                raise refusals.slices_of_sets()
             random = np.random.default_rng(rows := len(batch["actual"].values))
             places = random.choice(rows, min(rows, SAMPLE_ROWS), replace=False)
             columns = {role: batch[role].decode(batch[role].values[places]) for role in roles}

@@ -11,6 +11,7 @@ from crosstally.engines.coded.sparse import recoded
 from crosstally.engines.shapes import described, elements, is_nested, sizes
 from crosstally.errors import CrosstallyError, listing
 from crosstally.labels import spelling
+from crosstally.model import refusals
 from crosstally.model.column import Batch, Column
 from crosstally.model.request import Request
 from crosstally.util import dtypes, limits
@@ -57,11 +58,7 @@ class Sets:
             marks[places] = 1
             return marks.reshape(self.rows, classes)
         if not is_binary(self.values):
-            raise CrosstallyError(
-                f"{self.name!r} is a matrix of more than 0 and 1. If it holds a score for each label, pass threshold= "
-                "(--threshold). If each element is a class of its own, such as a token's, pass flatten=True "
-                "(--flatten)."
-            )
+            raise refusals.not_binary(self.name)
         return self.values.view(np.uint8) if self.values.itemsize == 1 else self.values.astype(np.uint8)
 
     def entries(self) -> tuple[Array, Array]:
@@ -74,7 +71,7 @@ class Sets:
 def as_sets(batch: Batch, request: Request) -> tuple[Sets, Sets, pl.Series, bool]:
     """The truth, the predictions, the classes that their codes number, and whether matrices declare those."""
     if len(request.predictions) > 1:
-        raise CrosstallyError("Sets of labels are scored for one model at a time. Call this once for each column.")
+        raise refusals.several_models()
     names, columns = [request.names[role] for role in _ROLES], _nested(batch, request)
     declared = first, second = _declared(columns[0]), _declared(columns[1])
     if first is None or second is None:
@@ -83,7 +80,7 @@ def as_sets(batch: Batch, request: Request) -> tuple[Sets, Sets, pl.Series, bool
         items = dtypes.unify([_canonical(labels, batch, request) for labels, _ in coded], list(map(repr, names)))
         classes, codes = encode(pl.concat([labels.alias("") for labels in items]))
         if any(labels.has_nulls() for labels in items) or (classes.dtype.is_float() and classes.is_nan().any()):
-            raise CrosstallyError("A list of labels has a missing one. Drop it, or make the whole row null.")
+            raise refusals.null_in_list()
         limits.check_classes(len(classes))
         tables = np.split(codes.astype(np.min_scalar_type(len(classes))), [len(items[0])])
         of_sides = [table if own is None else gather(table, own) for table, (_, own) in zip(tables, coded, strict=True)]
@@ -111,25 +108,15 @@ def _nested(batch: Batch, request: Request) -> list[Column]:
             columns[place] = Column(pl.Series(dtype=pl.List(pl.Null)).extend_constant(None, len(column.values)))
     if not all(is_nested(column) and not elements(column.values.clear()).dtype.is_nested() for column in columns):
         truth, other = (f"{request.names[role]!r} holds {described(batch[role].values)}" for role in _ROLES)
-        raise CrosstallyError(
-            f"{truth}, and {other}. If each row has exactly one class, pass that class in both. If a row may have "
-            "several, pass lists or matrices of 0 and 1 in both. If each element is an item of its own, such as a "
-            "pixel, pass flatten=True (--flatten)."
-        )
+        raise refusals.not_sets(truth, other)
     scores = [False, request.options.threshold is not None]
     if any(_declared(column) is not None for column in columns):  # beside a matrix, lists may be its like
         columns = [replace(column, literal=True) for column in columns]
     elif not columns[0].literal and is_one_hot_pairs(columns[0].values):
-        raise CrosstallyError(
-            f"Each row of {request.names['actual']!r} is [0, 1] or [1, 0]. If that is 0 or 1 for each of two classes, "
-            "make both columns of type Array. If each row has both labels, sort the lists."
-        )
+        raise refusals.one_hot_pairs(request.names["actual"], "both columns of type Array")
     matrices = [as_matrix(column, is_scores=is_scores) for column, is_scores in zip(columns, scores, strict=True)]
     if scores[1] and (matrices[1] is None or not isinstance(matrices[1].values.dtype, pl.Array)):
-        raise CrosstallyError(
-            f"With a threshold, {request.names['predicted']!r} must be a matrix with a score for each label, but it "
-            f"holds {described(columns[1].values)}. For the scores of single items, pass flatten=True (--flatten)."
-        )
+        raise refusals.not_score_matrix(request.names["predicted"], described(columns[1].values))
     if matrices[0] and matrices[1]:
         return [matrices[0], matrices[1]]
     return [columns[0], matrices[1] if scores[1] and matrices[1] else columns[1]]
@@ -174,10 +161,7 @@ def numbered(column: Column, name: str, role: str, request: Request) -> Sets:
         return Sets(name, known, elements(values).to_numpy(), np.append(0, sizes(values).cumsum(dtype=np.int64)))
     items = elements(values)
     if not dtypes.is_number(items.dtype) and items.null_count() < len(items):
-        raise CrosstallyError(
-            f"{name!r} is a matrix of {dtypes.describe(items.dtype)}. If each element is an item of its own, pass "
-            "flatten=True (--flatten). If each row is a set of labels, pass lists."
-        )
+        raise refusals.not_numbers(name, f"a matrix of {dtypes.describe(items.dtype)}")
     is_scores = role in request.scores
     if items.has_nulls() or items.dtype.is_decimal() or (is_scores and not items.dtype.is_float()):
         items = dtypes.cast(items, pl.Float64())

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from crosstally.engines.set_columns import Sets, as_sets
-from crosstally.errors import CrosstallyError
+from crosstally.model import refusals
 from crosstally.model.cells import PRESENT, ROW_OUTCOMES, with_columns
 from crosstally.model.column import Batch
 from crosstally.model.request import Request
@@ -84,7 +84,7 @@ def _by_sorting(truth: Sets, predicted: Sets, classes: int, start: int) -> _Outc
     (keys := np.concatenate(sides)).sort()
     if (repeated := keys[1:] == keys[:-1]).any():
         if not (keys[1:][repeated] & 1).all():
-            raise _repeats(truth)
+            raise refusals.repeats(truth.name)
         keys = keys[np.append(True, ~repeated)]
     is_hit = np.append((keys[1:] ^ keys[:-1]) == 1, False)[: len(keys)]
     outcome = _MISSED - (keys.astype(np.uint8) & 1) - 2 * is_hit.view(np.uint8)
@@ -96,14 +96,6 @@ def _by_sorting(truth: Sets, predicted: Sets, classes: int, start: int) -> _Outc
         outcome[~predicted.known[row]] = _UNANSWERED
     code = (keys >> dtype(1)) & dtype((1 << bits - 1) - 1)
     return _Outcomes(row + start, code.astype(np.uint32, copy=False), outcome, list(of_rows))
-
-
-def _repeats(truth: Sets) -> CrosstallyError:
-    return CrosstallyError(
-        f"A label repeats within one row of {truth.name!r}, so that is no set of labels. If each element is an item "
-        "of its own, such as a token, pass flatten=True (--flatten). If the lists are 0 or 1 for each class, make "
-        "them a matrix: a 2-d array, or a column of type Array."
-    )
 
 
 def _column_sums(table: Array) -> Array:
@@ -119,7 +111,7 @@ def _by_columns(truth: Sets, predicted: Sets, classes: int) -> _Outcomes:
     tables = actual & guessed, guessed, actual
     found, *others = map(_column_sums, tables)
     if not truth.is_dense and others[1].sum() < truth.size:
-        raise _repeats(truth)
+        raise refusals.repeats(truth.name)
     # einsum adds bytes several at a time, and so can add up no more than 255.
     in_row, *of_row = (np.einsum("ij->i", table) if classes < 256 else table.sum(1) for table in tables)
     of_rows = [sums.astype(np.int32) for sums in (in_row, *(total - in_row for total in of_row))]

@@ -11,6 +11,7 @@ import polars as pl
 
 from crosstally.errors import CrosstallyError
 from crosstally.labels import spelling
+from crosstally.model import refusals
 from crosstally.model.column import Batch, Column, slices
 from crosstally.model.request import Request
 from crosstally.util import dtypes
@@ -44,10 +45,7 @@ def flattened(batch: Batch, request: Request) -> Iterator[Batch]:
 
 def refuse_nested(batch: Batch, request: Request, but: Sequence[str]) -> None:
     for role in (role for role in request.names if role in batch and role not in but and is_nested(batch[role])):
-        raise CrosstallyError(
-            f"{request.names[role]!r} must hold one value a row, but it holds {described(batch[role].plain())}. To "
-            "make each element a row, pass flatten=True (--flatten)."
-        )
+        raise refusals.nested(request.names[role], described(batch[role].plain()))
 
 
 def _undictionaried(batch: Batch, request: Request) -> Batch:
@@ -96,10 +94,7 @@ def _lengths(values: pl.Series) -> Array:
 def _split(column: Column, role: str, request: Request) -> Column:
     text = column.plain()
     if not dtypes.is_text(text.dtype) and text.null_count() < len(text):
-        raise CrosstallyError(
-            f"split cuts text into labels, but {request.names[role]!r} holds {dtypes.describe(text.dtype)}. "
-            "Leave it out."
-        )
+        raise refusals.not_text(request.names[role], dtypes.describe(text.dtype))
     text = text.cast(pl.String)
     if column.text_format and not column.text_format.quoted:
         words = [word for word in spelling.MISSING_WORDS if word not in request.options.listed]
@@ -157,8 +152,7 @@ def _spread(batch: Batch, role: str, size: Array, request: Request) -> pl.Series
 
 def _unequal(batch: Batch, role: str, request: Request, detail: str = "") -> CrosstallyError:
     truth, other = (f"{request.names[each]!r} holds {described(batch[each].values)}" for each in ("actual", role))
-    return CrosstallyError(
-        f"flatten pairs elements one by one, so their shapes must be equal, but {truth} and {other}.{detail} Pad them "
-        "alike. If they are a score for each class, "
-        + ("pass the class that wins." if request.predictions else "the classes must be their last dimension.")
+    way_out = (
+        refusals.PAD_CLASSES if request.predictions else f"{refusals.PAD} the classes must be their last dimension."
     )
+    return CrosstallyError(f"{refusals.unequal(truth, other)}{detail} {way_out}")

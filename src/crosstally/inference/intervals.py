@@ -15,7 +15,8 @@ from crosstally.derive.expressions import Scorer
 from crosstally.derive.matrix import Matrix
 from crosstally.derive.sets import LabelSets
 from crosstally.formulas.counts import METRICS, Metric
-from crosstally.inference.margins import class_margins, group_margins, normal_quantile
+from crosstally.inference import normal
+from crosstally.inference.margins import class_margins, group_margins
 from crosstally.inference.sample import Sample
 from crosstally.inference.sensitivity import Sensitivity, plain_counts
 from crosstally.inference.sets import set_margins
@@ -34,7 +35,7 @@ def _bounds(
 ) -> dict[str, pl.Series]:
     """Bounds for `values`, whose rows are the reported classes and then each average's groups."""
     slots = scorer.slots
-    intervals = _Intervals.of(scorer, normal_quantile(level))
+    intervals = _Intervals.of(scorer, normal.quantile(level))
     classes, groups = len(slots.shown), slots.matrix.groups
     bounds: dict[str, pl.Series] = {}
     for metric in (metric for metric in scorer.metrics if metric.has_interval):
@@ -123,11 +124,6 @@ class _Intervals:
         )
         successes, trials = metric.formula(plain_counts(self.slots, self.terms))
         _, squares = metric.formula(plain_counts(self.slots, sample.models[0].squares))
-        return wilson(
+        return normal.wilson(
             quotient(successes, trials, 0.0)[0], quotient(trials * trials, squares, 0.0)[0] / inflation, sample.z
         )
-
-
-def wilson(share: Array, n: Array, z: float) -> Array:
-    centre, reach = n * share + z * z / 2, z * np.sqrt(np.maximum(n * share * (1 - share), 0) + z * z / 4)
-    return np.stack([(centre + side * reach) / (n + z * z) for side in (-1, 1)])

@@ -8,8 +8,6 @@ classes are biased, so the interval is also stretched over the jackknife's estim
 
 from __future__ import annotations
 
-from statistics import NormalDist
-
 import numpy as np
 
 from crosstally.derive.classes import Slots
@@ -17,10 +15,6 @@ from crosstally.formulas.counts import Metric
 from crosstally.inference.sample import Sample
 from crosstally.inference.sensitivity import difference, group_effects
 from crosstally.util.codes import Array
-
-
-def normal_quantile(level: float) -> float:
-    return NormalDist().inv_cdf((1 + level) / 2)
 
 
 def group_margins(sample: Sample, metric: Metric, scope: str) -> tuple[Array, Array]:

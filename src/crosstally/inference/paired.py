@@ -13,8 +13,8 @@ from crosstally.derive.expressions import Scorer
 from crosstally.derive.matrix import Matrix
 from crosstally.errors import CrosstallyError, listing
 from crosstally.formulas.counts import AVERAGES, find_metric
-from crosstally.inference import mcnemar
-from crosstally.inference.margins import class_margins, group_margins, normal_quantile
+from crosstally.inference import mcnemar, normal
+from crosstally.inference.margins import class_margins, group_margins
 from crosstally.inference.sample import Sample
 from crosstally.inference.sensitivity import Sensitivity
 from crosstally.labels import is_named
@@ -31,7 +31,7 @@ def comparison(matrix: Matrix, targets: Sequence[Target], level: float) -> pl.Da
     averaged = replace(
         slots, matrix=replace(matrix, options=replace(matrix.options, labels=matrix.options.labels or "actual"))
     )
-    z = normal_quantile(level)
+    z = normal.quantile(level)
     frame = pl.concat([_compare(averaged if target.scope in AVERAGES else slots, target, z) for target in targets])
     frame = frame.sort("group", maintain_order=True)
     return pl.DataFrame([*matrix.key_columns(frame["group"].to_numpy()), *frame.select(COLUMNS)])

@@ -16,16 +16,15 @@ import polars as pl
 
 from crosstally.derive.scores.report import Scored
 from crosstally.formulas.scores import ScoreMetric
-from crosstally.inference import student
+from crosstally.inference import normal, student
 from crosstally.inference.influence import INFLUENCES, Column, Influence
-from crosstally.inference.margins import normal_quantile
 from crosstally.util.codes import Array, quotient
 
 
 @np.errstate(divide="ignore", invalid="ignore")  # a group that lacks a class has NaN throughout
 def bounds(scored: Scored, metric: ScoreMetric, averages: Sequence[str], level: float) -> tuple[Array, Array]:
     """The low and high ends of `scored.with_averages`."""
-    values, z, width = scored.with_averages(metric, averages), normal_quantile(level), scored.cells.task.width
+    values, z, width = scored.with_averages(metric, averages), normal.quantile(level), scored.cells.task.width
     columns, influences = _influences(scored, metric, z)
     top = metric.highest if width > 2 or math.isinf(metric.highest) else 1.0
     own_deviations, influences = zip(*map(_as_drawn, columns, influences), strict=True)
@@ -49,7 +48,7 @@ def bounds(scored: Scored, metric: ScoreMetric, averages: Sequence[str], level: 
 @np.errstate(divide="ignore", invalid="ignore")
 def comparison(scored: Scored, metrics: Sequence[ScoreMetric], level: float) -> pl.DataFrame:
     """`*by, metric, a, b, delta, delta_low, delta_high, p_value`, for the two models of `scored`."""
-    parts, groups, z = [], np.arange(scored.cells.groups), normal_quantile(level)
+    parts, groups, z = [], np.arange(scored.cells.groups), normal.quantile(level)
     for metric in metrics:
         (a, b), ((column, _), (first, second)) = scored.values(metric).T, _influences(scored, metric, z)
         of_row = second.of_row - first.of_row
@@ -63,7 +62,7 @@ def comparison(scored: Scored, metrics: Sequence[ScoreMetric], level: float) -> 
         statistic = np.where(a == b, 0, np.where(deviation > 0, abs(b - a) / deviation, np.nan))
         # A biased figure's difference is not centred on zero, and one row has no variance.
         statistic = np.where((first.rows > 1) & (first.noise == 0), statistic, np.nan)
-        p_value = design.p_value(statistic) if design else np.vectorize(math.erfc, [float])(statistic / 2**0.5)
+        p_value = design.p_value(statistic) if design else normal.p_value(statistic)
         figures = {"a": a, "b": b, "delta": b - a, "delta_low": low, "delta_high": high, "p_value": p_value}
         parts.append(pl.DataFrame({"group": groups}).with_columns(metric=pl.lit(metric.name), **figures))
     table = pl.concat(parts).sort("group", maintain_order=True).with_columns(pl.col("p_value").fill_nan(None))
@@ -112,8 +111,3 @@ def _reach(value: Array, deviation: Array, influence: Influence, z: float, top: 
     low, high = ((value + k / 2 + sign * np.sqrt(k * spread.clip(0) + k * k / 4)) / (1 + k / top) for sign in (-1, 1))
     down, up = np.maximum(value - low, contrary * value), np.maximum(high - value, contrary * (influence.worst - value))
     return np.stack([down + influence.bias + influence.noise, up])
-
-
-def wilson(share: Array, rows: Array, z: float) -> tuple[Array, Array]:
-    centre, reach = rows * share + z * z / 2, z * np.sqrt(rows * share * (1 - share) + z * z / 4)
-    return (centre - reach) / (rows + z * z), (centre + reach) / (rows + z * z)

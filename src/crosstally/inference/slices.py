@@ -6,7 +6,6 @@ atoms by atoms, which four entries of that table's running sums give.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -14,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from crosstally.inference import normal
 from crosstally.model.slicing import ATOMS, CODES, FIRST_BIN, NULL, Binning, check_pairs
 from crosstally.util.codes import Array, quotient
 
@@ -108,7 +108,7 @@ def search(numbers: Array, counts: Array, binnings: Sequence[Binning], depth: in
     evidence, passes = _evidence(own, whole), _passes(pairs, own, boxes[:, 0], bar)
     ranked = passes.nonzero()[0][np.argsort(-evidence[passes], kind="stable")]
     listed = ranked[_distinct(table, pairs[:, ranked], own[:, ranked], boxes[:, 0], bar, n)]
-    p_value = np.vectorize(math.erfc, "d")(np.sqrt(evidence[listed] / 2)) * tried
+    p_value = normal.p_value(np.sqrt(evidence[listed])) * tried
     conditions = np.stack([table.atoms[end[pairs[:, listed].T]] for end in (table.start, table.stop - 1)], -1)
     return Found(conditions, own[:, listed], whole, p_value, table.atoms, tried)
 

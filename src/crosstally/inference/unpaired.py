@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from crosstally.derive.classes import Slots
 from crosstally.derive.matrix import Matrix
 from crosstally.derive.ratios import class_figure_names, named_classes
 from crosstally.formulas.counts import AVERAGES, find_metric
-from crosstally.inference import intervals
-from crosstally.inference.margins import normal_quantile
+from crosstally.inference import intervals, normal
 from crosstally.inference.paired import COLUMNS
 from crosstally.inference.sample import Sample
 from crosstally.inference.sensitivity import Sensitivity
@@ -29,7 +26,7 @@ def comparison(matrix: Matrix, targets: Sequence[Target], level: float) -> pl.Da
     keys, pair = encode_rows(matrix.keys[1:], matrix.groups)
     numbered = replace(matrix, by=("side", "pair", "rows"), options=replace(matrix.options, ci=level))
     slots = Slots.of(matrix)
-    sample = Sample([Sensitivity(slots, slots.outcomes())], normal_quantile(level))
+    sample = Sample([Sensitivity(slots, slots.outcomes())], normal.quantile(level))
     rows = matrix.totals() / sample.group_inflation(find_metric("accuracy"), "matrix")
     numbered = replace(numbered, keys=[matrix.keys[0], pl.Series(pair), pl.Series(rows)])
     frame = pl.concat([_compare(numbered, target) for target in targets]).sort("pair", maintain_order=True)
@@ -73,4 +70,4 @@ def _pearson(both: pl.DataFrame) -> pl.Series:
     m, n = pl.col("rows"), pl.col("rows_b")
     pooled = (pl.col("a") * m + pl.col("b") * n) / (m + n)
     z = both.select((pl.col("delta").abs() / (pooled * (1 - pooled) * (1 / m + 1 / n)).sqrt()).fill_nan(0))
-    return pl.Series(np.vectorize(math.erfc, "d")(z.to_series().to_numpy() / math.sqrt(2)), nan_to_null=True)
+    return pl.Series(normal.p_value(z.to_series().to_numpy()), nan_to_null=True)

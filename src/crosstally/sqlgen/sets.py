@@ -7,6 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from crosstally.errors import CrosstallyError
+from crosstally.model import refusals
 from crosstally.model.cells import PRESENT, ROW_OUTCOMES
 from crosstally.sqlgen import nodes
 from crosstally.sqlgen.cells import Scan
@@ -72,29 +73,20 @@ def cells(scan: Scan) -> Node:
     return plain.cells(keys | {name: nodes.col(name, "t") for name in others})
 
 
-def not_sets(truth: str, other: str) -> CrosstallyError:
-    return CrosstallyError(
-        f"{truth}, and {other}. If each row has exactly one class, pass that class in both. If a row may have several, "
-        "pass lists or matrices of 0 and 1 in both. If each element is an item of its own, such as a pixel, pass "
-        "flatten=True (--flatten)."
-    )
-
-
 def _elements(scan: Scan) -> dict[str, ColumnType]:
     """The types of the labels in each side's arrays, once those are known to be sets."""
     request, types = scan.request, scan.types
     if len(request.predictions) > 1:
-        raise CrosstallyError("Sets of labels are scored for one model at a time. Call this once for each column.")
+        raise refusals.several_models()
     kinds = {side: kind for side in SIDES if (kind := types[side].element) and not kind.element}
     holds = [f"{request.names[side]!r} holds {described(types[side])}" for side in SIDES]
     if len(kinds) < len(SIDES):
-        raise not_sets(*holds)
+        raise refusals.not_sets(*holds)
     if request.scores and not types["predicted"].width:
-        raise CrosstallyError(
-            f"With a threshold, {request.names['predicted']!r} must be a matrix with a score for each label, but it "
-            "holds lists. A database's only matrix is DuckDB's array of fixed size, such as DOUBLE[3]. Elsewhere, list "
-            "the labels that reach the threshold in a query. For the scores of single items, pass flatten=True "
-            "(--flatten)."
+        raise refusals.not_score_matrix(
+            request.names["predicted"],
+            "lists. A database's only matrix is DuckDB's array of fixed size, such as DOUBLE[3]. Elsewhere, list the "
+            "labels that reach the threshold in a query",
         )
     if types["actual"].width != types["predicted"].width:
         raise CrosstallyError(
@@ -103,10 +95,7 @@ def _elements(scan: Scan) -> dict[str, ColumnType]:
         )
     for side, kind in kinds.items():
         if types[side].width and not (kind.dtype and dtypes.is_number(kind.dtype)):
-            raise CrosstallyError(
-                f"{request.names[side]!r} is a matrix, but not of numbers. If each element is an item of its own, pass "
-                "flatten=True (--flatten). If each row is a set of labels, pass lists."
-            )
+            raise refusals.not_numbers(request.names[side], "a matrix, but not of numbers")
     return kinds
 
 

@@ -9,15 +9,13 @@ import polars as pl
 from sqlglot import exp
 
 from crosstally.errors import CrosstallyError
+from crosstally.model import refusals
 from crosstally.sqlgen import nodes
 from crosstally.sqlgen.arrays import Arrays
 from crosstally.sqlgen.cells import Scan, no_arrays
 from crosstally.sqlgen.nodes import Node
 from crosstally.sqlgen.origin import ColumnType
 from crosstally.util import dtypes
-
-UNEQUAL = "flatten pairs elements one by one, so their shapes must be equal"
-PAD = "Pad them alike. If they are a score for each class, pass the class that wins."
 
 
 @dataclass
@@ -78,10 +76,7 @@ def shaped(scan: Scan) -> Scan:
         scan = _flattened(scan)
     nested = [role for role, kind in scan.types.items() if kind.element]
     for role in (role for role in nested if role not in ("actual", *request.predictions, *request.scores)):
-        raise CrosstallyError(
-            f"{request.names[role]!r} must hold one value a row, but it holds {described(scan.types[role])}. To make "
-            "each element a row, pass flatten=True (--flatten)."
-        )
+        raise refusals.nested(request.names[role], described(scan.types[role]))
     return replace(scan, has_sets=any(role in nested for role in ("actual", *request.predictions)))
 
 
@@ -89,10 +84,8 @@ def _split(scan: Scan) -> Scan:
     layers, request = Layers.of(scan), scan.request
     arrays, mark = layers.arrays, layers.sql(nodes.literal(request.options.split))
     for role in request.labels:
-        if (dtype := scan.dtype(role)) not in (None, pl.Null) and not dtypes.is_text(dtype):  # type: ignore[arg-type]
-            raise CrosstallyError(
-                f"split cuts text into labels, but {request.names[role]!r} holds values of another type. Leave it out."
-            )
+        if (dtype := scan.dtype(role)) is not None and dtype != pl.Null and not dtypes.is_text(dtype):
+            raise refusals.not_text(request.names[role], "values of another type")
     cut = {role: arrays.split.format(x=f"CAST(t.{role} AS {arrays.text})", y=mark) for role in request.labels}
     layers.add({r: arrays.each.format(x=cut[r], value=f"NULLIF({arrays.trim}, '')") for r in cut}, fenced=True)
     for role in cut:
@@ -110,11 +103,13 @@ def _flattened(scan: Scan) -> Scan:
 
     def unequal(role: str) -> str:
         truth, other = (f"{request.names[each]!r} holds {described(scan.types[each])}" for each in ("actual", role))
-        return f"{UNEQUAL}, but {truth} and {other}."
+        return refusals.unequal(truth, other)
 
     for role in ("actual", *request.predictions, *request.scores):
         if role not in elements and (role == "actual" or scan.dtype(role) != pl.Null):
-            raise CrosstallyError(f"{unequal(next(iter(elements)) if role == 'actual' else role)} {PAD}")
+            raise CrosstallyError(
+                f"{unequal(next(iter(elements)) if role == 'actual' else role)} {refusals.PAD_CLASSES}"
+            )
     arrays, others = layers.arrays, [role for role in elements if role != "actual"]
     shapes = {role: raw((arrays.shape or arrays.size).format(x=f"t.{role}")) for role in elements}
     problems = [
@@ -125,7 +120,7 @@ def _flattened(scan: Scan) -> Scan:
                 nodes.cast(shapes["actual"].copy(), "TEXT"),
                 nodes.literal(" and "),
                 nodes.cast(shapes[role].copy(), "TEXT"),
-                nodes.literal(f" elements. {PAD}"),
+                nodes.literal(f" elements. {refusals.PAD_CLASSES}"),
             ),
         )
         for role in others

@@ -19,10 +19,9 @@ from crosstally.derive.matrix import Matrix
 from crosstally.derive.ratios import fraction, is_proportion
 from crosstally.errors import CrosstallyError, listing, plural
 from crosstally.formulas.counts import find_metric
-from crosstally.inference import slices
-from crosstally.inference.intervals import wilson
-from crosstally.inference.margins import normal_quantile
+from crosstally.inference import normal, slices
 from crosstally.labels import positive
+from crosstally.model import refusals
 from crosstally.model.cells import Cells
 from crosstally.model.choosing import Derived
 from crosstally.model.figures import Target
@@ -180,7 +179,7 @@ class Search:
         (rows, trials, mistakes), rest = found.counts, found.whole - found.counts
         rates = np.stack([mistakes / trials, rest[slices.MISTAKES] / rest[slices.TRIALS]])
         value, outside = 1 - rates if find_metric(self.target.metric).higher_is_better else rates
-        low, high = wilson(value, trials, normal_quantile(0.95)).clip(0, 1)
+        low, high = normal.wilson(value, trials, normal.quantile(0.95)).clip(0, 1)
         return pl.DataFrame(
             {"slice": pl.Series(texts, dtype=pl.String), "rows": rows.astype(np.int64)}
             | {"value": value, "low": low, "high": high, "rest": outside}
@@ -193,7 +192,7 @@ def _check(call: Call) -> None:
     check_columns(len(request.groups))
     call.refuse("engine", "slices are counted in one way")
     if request.options.flatten or request.options.split:
-        raise CrosstallyError("Slices are found among rows of one label each. Explode the lists first.")
+        raise refusals.slices_of_sets()
     if call.models:
         raise CrosstallyError("Slices are found for one model at a time. Pass one column of predictions.")
     if "weight" in request.columns or (isinstance(call.source, Tallied) and call.source.count(request).weighted):

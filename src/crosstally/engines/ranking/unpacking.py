@@ -14,6 +14,7 @@ from crosstally.engines.set_columns import as_matrix, is_binary, is_one_hot_pair
 from crosstally.engines.shapes import described, elements, flattened, is_nested, refuse_nested, sizes, squeezed
 from crosstally.errors import CrosstallyError, listing
 from crosstally.labels.scores import ScoreTask, ragged_scores
+from crosstally.model import refusals
 from crosstally.model.column import BATCH_ROWS, Batch, Column, TextFormat, slices
 from crosstally.model.request import Element, Request
 from crosstally.util import dtypes
@@ -131,15 +132,12 @@ def _indicators(column: Column, task: ScoreTask) -> tuple[Array, Array]:
         known, (row, code) = sets.known, sets.entries()
         labels = matrix.classes if task.named_alike and sets.is_dense else None
     elif is_one_hot_pairs(values):
-        raise CrosstallyError(
-            f"Each row of {name!r} is [0, 1] or [1, 0]. If that is 0 or 1 for each of two classes, make the column of "
-            "type Array. If each row has both labels, sort the lists."
-        )
+        raise refusals.one_hot_pairs(name, "the column of type Array")
     else:
         known, row = values.is_not_null().to_numpy(), np.arange(len(values)).repeat(sizes(values))
         labels, code = encode(items := elements(values))
         if items.has_nulls():
-            raise CrosstallyError("A list of labels has a missing one. Drop it, or make the whole row null.")
+            raise refusals.null_in_list()
     if labels is not None:
         places = scored.codes(labels, TextFormat(quoted=True) if dtypes.is_text(labels.dtype) else None)
         if len(unscored := labels.filter(places == len(classes))):
@@ -151,9 +149,5 @@ def _indicators(column: Column, task: ScoreTask) -> tuple[Array, Array]:
         code = places[code]
     truth[row, code] = 1
     if np.count_nonzero(truth) < len(row):
-        raise CrosstallyError(
-            f"A label repeats within one row of {name!r}, so that is no set of labels. If the lists hold 0 or 1 for "
-            "each class, make them a matrix or a column of type Array. If each element is an item of its own, such "
-            "as a token, pass flatten=True (--flatten)."
-        )
+        raise refusals.repeats(name)
     return known, truth

@@ -16,6 +16,7 @@ from sqlglot import exp
 from crosstally.derive.scores.backend import Backend
 from crosstally.engines import database
 from crosstally.errors import CrosstallyError, DatabaseError
+from crosstally.model import refusals
 from crosstally.model.cells import Cells, not_numbers_message
 from crosstally.model.choosing import Ranges
 from crosstally.model.column import Column, Part, PartSets
@@ -134,7 +135,7 @@ class Session(ABC):
             if scan.has_sets and role in request.scores:
                 continue
             dtype = scan.dtype(role)
-            if not (dtype in (None, pl.Null) or dtypes.is_number(dtype) or role in scan.in_json):  # type: ignore[arg-type]
+            if not (dtype is None or dtype == pl.Null or dtypes.is_number(dtype) or role in scan.in_json):
                 raise CrosstallyError(not_numbers_message(request.origin_of(role), "values of another type"))
         return scan
 
@@ -209,7 +210,7 @@ def explained(doing: str, secrets: Sequence[str] = ()) -> Iterator[None]:
         for secret in secrets:
             cause = cause.replace(secret, "***")
         # A message that quotes the statement has a quotation mark where the sizes would be.
-        if ours := re.search(rf"{shapes.UNEQUAL}.*? have [^' ]+ and \S+ elements\. {shapes.PAD}", cause):
+        if ours := re.search(rf"{refusals.UNEQUAL}.*? have [^' ]+ and \S+ elements\. {refusals.PAD_CLASSES}", cause):
             raise CrosstallyError(ours[0]) from None
         # Outside the error itself, a statement's own quotation marks are doubled or escaped.
         if ours := re.search(r"(?<!['\\])'[^']*' holds ragged lists: .*? for each row\.", cause.partition("\n")[0]):
