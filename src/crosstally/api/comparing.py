@@ -13,12 +13,7 @@ import polars as pl
 from crosstally.api.call import Call, column_name
 from crosstally.api.diagnosis.change import compare_tallies
 from crosstally.api.forms import call_forms
-from crosstally.api.keywords import (
-    Keys,
-    Scoring,
-    Table,
-    Values,
-)
+from crosstally.api.keywords import Keys, Scoring, Table, Values
 from crosstally.api.scores.report import compare_scores
 from crosstally.api.tallies import Tally
 from crosstally.api.verdict import Figures, Verdict

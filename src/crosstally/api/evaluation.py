@@ -23,7 +23,7 @@ from crosstally.labels.merging import check_same_question, with_like_keys
 from crosstally.model.cells import LABELS, MULTILABEL, Cells
 from crosstally.model.figures import Gate
 from crosstally.model.options import Layout, Output
-from crosstally.model.request import MODEL, by_roles
+from crosstally.model.request import MODEL
 from crosstally.render.grid import group_titles
 from crosstally.util.codes import matches, take
 
@@ -57,8 +57,7 @@ class Evaluation:
         return replace(self, matrix=self.matrix.pooled(), baseline=self.baseline and self.baseline.pooled())
 
     def with_intervals(self) -> Evaluation:
-        options = replace(self.matrix.options, ci=self.level)
-        return replace(self, matrix=replace(self.matrix, options=options))
+        return replace(self, matrix=self.matrix.with_options(ci=self.level))
 
     @property
     def level(self) -> float:
@@ -69,7 +68,7 @@ class Evaluation:
         now = intervals.report(self.matrix, layout)
         if self.baseline is None:
             return now
-        then = intervals.report(replace(self.baseline, options=replace(self.baseline.options, ci=None)), layout)
+        then = intervals.report(self.baseline.with_options(ci=None), layout)
         shared = [*self.baseline.by, *layout.leading_columns]
         ours, theirs = (pl.DataFrame([table[name] for name in shared]) for table in (now, then))
         place = matches(ours, theirs, shared)
@@ -127,11 +126,10 @@ def _gaps(matrix: Matrix, gate: Gate, models: bool) -> pl.DataFrame:
 def _figures(matrix: Matrix, gates: Sequence[Gate]) -> Figures:
     """What the gates read, which need not be among the columns shown."""
     level = (matrix.options.ci or 0.95) if any(gate.target.end for gate in gates) else None
-    numbered = replace(matrix, by=tuple(by_roles(len(matrix.by))), options=replace(matrix.options, ci=level))
     layout = Layout.report(
         [*(gate.target.metric for gate in gates), *OUTCOMES],
         [*AVERAGES, *filter(SAMPLES.__eq__, (str(gate.target.scope) for gate in gates))],
     )
-    table = intervals.report(numbered, layout)
+    table = intervals.report(matrix.by_position().with_options(ci=level), layout)
     unfounded = {metric.name: baseless(table, metric) for metric in layout.metrics if metric.kind == "class"}
     return Figures(table, matrix.by, matrix.every_group, unfounded, listed=bool(matrix.listed))

@@ -1,34 +1,24 @@
-"""Scores of predicted labels."""
+"""The public scores of predicted labels."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 import numpy as np
-import polars as pl
 
-from crosstally.api.call import NO_TABLE, Call
+from crosstally.api.call import Call
 from crosstally.api.forms import call_forms
-from crosstally.api.keywords import (
-    ClassScore,
-    Keys,
-    Listing,
-    Number,
-    OverallScore,
-    PerClass,
-    Values,
-)
+from crosstally.api.keywords import ClassScore, Keys, Listing, Number, OverallScore, PerClass, Values
+from crosstally.api.label_results import scores
 from crosstally.derive import tables
 from crosstally.derive.matrix import Matrix
 from crosstally.derive.sets import as_label_sets
 from crosstally.errors import CrosstallyError
 from crosstally.formulas.counts import METRICS, Metric, counted, fbeta
-from crosstally.inference import intervals
 from crosstally.model.options import Average, Layout, check_choice
-from crosstally.model.request import by_roles
 
 # The averages whose result holds the positive class's own value.
 _OF_POSITIVE = ("binary", None)
@@ -42,52 +32,6 @@ MEANINGS = {
     "class_likelihood_ratios.replace_undefined_by": 'The value of x/0: one number, or one each for "LR+" and "LR-".',
     "samplewise": "Give a matrix for each row, over its labels, in place of one for each label.",
 }
-
-
-def _scores(
-    call: Call,
-    metrics: Sequence[Metric],
-    average: Average | None = None,
-    *,
-    narrowed: Callable[[Matrix], Matrix] | None = None,
-) -> Any:
-    """A table with `by`, and otherwise an array or a number for each metric."""
-    layout = Layout.score(metrics, average)
-    if not (call.by and layout.per_class):
-        call.refuse("target_names", "this result names no class")
-
-    def matrix(call: Call) -> Matrix:
-        return narrowed(call.matrix()) if narrowed else call.matrix(binary=layout.binary, sets=True)
-
-    if call.wants_evidence():
-        if call.options.ci is not None and not metrics[0].has_interval:
-            raise CrosstallyError("A number of rows is no estimate, so it has no interval. Leave normalised or ci out.")
-        shown = replace(layout, metrics=tuple(dict.fromkeys([*metrics, *[METRICS["support"]] * call.options.support])))
-        columns = shown.columns(bounds=call.options.ci is not None)
-        return call.tidy(lambda call: _from_report(matrix(call), shown), columns)
-    if call.by:
-        return call.tidy(
-            lambda call: tables.scores(matrix(call), layout),
-            layout.columns(),
-            None if narrowed else lambda source: source.report(call.request, layout),
-        )
-    call.refuse("output", NO_TABLE)
-    values = tables.values(matrix(call), layout)
-    results = [column.to_numpy(writable=True) if layout.per_class else column.item() for column in values]
-    return results[0] if len(metrics) == 1 else tuple(results)
-
-
-def _from_report(matrix: Matrix, layout: Layout) -> pl.DataFrame:
-    """The report's rows and columns for one score, so that its intervals are the report's own."""
-    if layout.per_class:
-        return intervals.report(matrix, layout)
-    numbered, averages = replace(matrix, by=tuple(by_roles(len(matrix.by)))), layout.averages or ("macro",)
-    report = intervals.report(numbered, Layout(layout.metrics, () if layout.binary else averages))
-    rows = report if layout.binary else report.remove(scope="class")
-    if layout.metrics[0].kind == "matrix":  # it rests on every row, whatever `labels` selects
-        rows = rows.with_columns(support=matrix.totals())
-    figures = rows.select(layout.columns(bounds=matrix.options.ci is not None))
-    return pl.DataFrame([*matrix.key_columns(np.arange(matrix.groups)), *figures])
 
 
 def _share_or_count(name: str, normalised: bool) -> list[Metric]:
@@ -109,7 +53,7 @@ def accuracy_score(
     >>> accuracy_score([0, 1, 1, 0], [0, 1, 0, 0])
     0.75
     """
-    return _scores(Call.of(y_true, y_pred, by, options), _share_or_count("accuracy", normalised))
+    return scores(Call.of(y_true, y_pred, by, options), _share_or_count("accuracy", normalised))
 
 
 @call_forms
@@ -126,7 +70,7 @@ def classification_error(
     >>> classification_error([0, 1, 1, 0], [0, 1, 0, 0], normalised=False)
     1
     """
-    return _scores(Call.of(y_true, y_pred, by, options), _share_or_count("error", normalised))
+    return scores(Call.of(y_true, y_pred, by, options), _share_or_count("error", normalised))
 
 
 _CLASS_SCORE_DOC = """{}
@@ -146,7 +90,7 @@ def _class_score(name: str, metric: str, summary: str) -> Callable[..., Any]:
         by: Keys | None = None,
         **options: Unpack[ClassScore],
     ) -> PerClass:
-        return _scores(
+        return scores(
             Call.of(y_true, y_pred, by, options, scores_positive=average in _OF_POSITIVE), [METRICS[metric]], average
         )
 
@@ -176,9 +120,7 @@ def fbeta_score(
     **options: Unpack[ClassScore],
 ) -> PerClass:
     """The F-score that values recall `beta` times as much as precision. It averages as `f1_score` does."""
-    return _scores(
-        Call.of(y_true, y_pred, by, options, scores_positive=average in _OF_POSITIVE), [fbeta(beta)], average
-    )
+    return scores(Call.of(y_true, y_pred, by, options, scores_positive=average in _OF_POSITIVE), [fbeta(beta)], average)
 
 
 @call_forms
@@ -194,7 +136,7 @@ def precision_recall_fscore_support(
     """Precision, recall, F-beta and support from one count. With an average, support is None."""
     call = Call.of(y_true, y_pred, by, options, scores_positive=average in _OF_POSITIVE)
     fscore = METRICS["f1"] if beta == 1 else fbeta(beta)
-    result = _scores(call, [METRICS["precision"], METRICS["recall"], fscore, METRICS["support"]], average)
+    result = scores(call, [METRICS["precision"], METRICS["recall"], fscore, METRICS["support"]], average)
     return (*result[:3], None) if not call.by and isinstance(result[0], float) else result
 
 
@@ -207,7 +149,7 @@ def hamming_loss(
     >>> hamming_loss([[1, 0], [1, 1]], [[1, 1], [1, 1]])
     0.25
     """
-    return _scores(Call.of(y_true, y_pred, by, options), [METRICS["hamming_loss"]])
+    return scores(Call.of(y_true, y_pred, by, options), [METRICS["hamming_loss"]])
 
 
 @call_forms
@@ -223,7 +165,7 @@ def multilabel_confusion_matrix(
     metrics = [METRICS[name] for name in ("tn", "fp", "fn", "tp")]
     if not samplewise:
         call = Call.of(y_true, y_pred, by, options)
-        return _scores(call, metrics) if call.by else np.stack(_scores(call, metrics), axis=1).reshape(-1, 2, 2)
+        return scores(call, metrics) if call.by else np.stack(scores(call, metrics), axis=1).reshape(-1, 2, 2)
     if by is not None or options.get("data") is not None:
         raise CrosstallyError(
             "samplewise gives a matrix for each row of two arrays. With a table, slice by its row ids."
@@ -258,8 +200,8 @@ def class_likelihood_ratios(
     ]
     call = Call.of(y_true, y_pred, by, options, scores_positive=True)
     if call.options.pos_label is None and call.options.threshold is None:
-        return _scores(call, metrics, "binary", narrowed=Matrix.last_of_two)
-    return _scores(call, metrics, "binary")
+        return scores(call, metrics, "binary", narrowed=Matrix.last_of_two)
+    return scores(call, metrics, "binary")
 
 
 @call_forms
@@ -273,7 +215,7 @@ def balanced_accuracy_score(
 ) -> Number:
     """The mean recall of the classes in the truth. `adjusted` rescales it so that chance scores 0."""
     metric = METRICS["balanced_accuracy_adjusted" if adjusted else "balanced_accuracy"]
-    return _scores(Call.of(y_true, y_pred, by, options), [replace(metric, name="balanced_accuracy")])
+    return scores(Call.of(y_true, y_pred, by, options), [replace(metric, name="balanced_accuracy")])
 
 
 @call_forms
@@ -281,7 +223,7 @@ def matthews_corrcoef(
     y_true: Values = None, y_pred: Values = None, *, by: Keys | None = None, **options: Unpack[OverallScore]
 ) -> Number:
     """The correlation of truth and prediction, from -1 to 1. It is 0 where either has one class."""
-    return _scores(Call.of(y_true, y_pred, by, options), [METRICS["mcc"]])
+    return scores(Call.of(y_true, y_pred, by, options), [METRICS["mcc"]])
 
 
 @call_forms
@@ -303,4 +245,4 @@ def cohen_kappa_score(
     metric = METRICS[f"kappa_{weights}" if weights else "kappa"]
     call = Call.of(y_true, y_pred, by, options)
     kappa = replace(metric, name="kappa", undefined=replace_undefined_by)
-    return _scores(call, [kappa], narrowed=Matrix.among_listed if call.options.listed else None)
+    return scores(call, [kappa], narrowed=Matrix.among_listed if call.options.listed else None)

@@ -19,7 +19,7 @@ from crosstally.model.cells import Cells
 from crosstally.model.options import Layout, Options
 from crosstally.model.request import MODEL
 from crosstally.render.digits import AtLeast
-from crosstally.render.document import PAGE_ROWS, Document, Section, interval_note
+from crosstally.render.document import PAGE_ROWS, UNTESTED, Document, Section, interval_note
 from crosstally.render.figures import Card, titled
 from crosstally.render.grid import Grid
 from crosstally.render.matrix import MatrixDocument
@@ -44,7 +44,7 @@ def report_sections(evaluation: Evaluation, document: Report, weak: Document | N
         return []
     each_slice = []
     if matrix.by and document.table.height <= PAGE_ROWS:
-        note = "These changes are not tested against noise." if evaluation.baseline else ""
+        note = UNTESTED if evaluation.baseline else ""
         each_slice = [Section("table", "Classes in each slice", of_classes.grid(digits), note, "folded")]
     trend, slices = groups.trend(evaluation, digits), groups.slices(evaluation, layout, digits)
     if matrix.by[:1] == (MODEL,):  # models score the same rows, so their sum means nothing
@@ -79,8 +79,8 @@ def weak_slices(search: Search, call: Call) -> Document:
 
 
 def confusions(matrix: Matrix, share_of: str | None) -> MatrixDocument:
-    table, names = tables.long_cells(matrix, share_of), matrix.names.filter(matrix.reported[:-1])
-    return MatrixDocument("Confusion matrix", table, len(matrix.by) + 2, names, notes=_notes(matrix))
+    table = tables.long_cells(matrix, share_of)
+    return MatrixDocument("Confusion matrix", table, len(matrix.by) + 2, matrix.reported_names, notes=_notes(matrix))
 
 
 def confusion_sections(matrix: Matrix, digits: int) -> list[Section]:

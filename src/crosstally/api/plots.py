@@ -8,12 +8,7 @@ import numpy as np
 
 from crosstally.api.call import Call
 from crosstally.api.forms import call_forms
-from crosstally.api.keywords import (
-    Drawing,
-    Keys,
-    Showing,
-    Values,
-)
+from crosstally.api.keywords import Drawing, Keys, Showing, Values
 from crosstally.api.scores import charts
 from crosstally.api.scores.call import ScoreCall
 from crosstally.derive import tables

@@ -151,7 +151,7 @@ def confusion_matrix(
         call.refuse("target_names", "without as_frame, the matrix has no labels")
     matrix = call.matrix()
     values = tables.dense(matrix, normalised, with_unanswered=as_frame)
-    return results.labelled_matrix(values, matrix.names.filter(matrix.reported[:-1])) if as_frame else values
+    return results.labelled_matrix(values, matrix.reported_names) if as_frame else values
 
 
 @call_forms

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from crosstally.labels.positive import positive_class
 from crosstally.labels.target_names import display_names
 from crosstally.model.cells import LABELS, Cells
 from crosstally.model.options import Options
+from crosstally.model.request import by_roles
 from crosstally.util import dtypes
 from crosstally.util.codes import Array, encode
 
@@ -92,11 +94,26 @@ class Matrix(Grouped):
         shown = display_names(self.classes[places], self.options.target_names)
         return self.classes.cast(pl.String).scatter(places, shown) if len(places) else shown
 
+    @property
+    def reported_names(self) -> pl.Series:
+        return self.names.filter(self.reported[:-1])
+
     def totals(self, *, squares: bool = False) -> Array:
         return replace(self, count=self.count_sq).totals() if squares else super().totals()
 
     def model(self, position: int) -> Matrix:
         return replace(self, predictions=[self.predictions[position]])
+
+    def with_options(self, **changes: Any) -> Matrix:
+        return replace(self, options=replace(self.options, **changes))
+
+    def by_position(self) -> Matrix:
+        """The keys under their roles, so that none can clash with a figure's name."""
+        return replace(self, by=tuple(by_roles(len(self.by))))
+
+    def over_truth(self) -> Matrix:
+        """For comparing averages: a class that only one side predicts would score 0 for both, and drag them down."""
+        return self.with_options(labels=self.options.labels or "actual")
 
     def pooled(self) -> Matrix:
         """All groups as one."""

@@ -23,8 +23,7 @@ def named_classes(matrix: Matrix, target: Target) -> Array:
     """For each class code, whether the target names it."""
     chosen = np.append(is_named(matrix.names, target.label).to_numpy(), False) & matrix.reported
     if matrix.groups and not chosen.any():
-        classes = matrix.names.filter(matrix.reported[:-1])
-        raise CrosstallyError(f"{target.text!r} names no class. The classes are {listing(classes)}.")
+        raise CrosstallyError(f"{target.text!r} names no class. The classes are {listing(matrix.reported_names)}.")
     return np.asarray(chosen)
 
 

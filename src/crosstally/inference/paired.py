@@ -11,6 +11,7 @@ import polars as pl
 from crosstally.derive.classes import Slots
 from crosstally.derive.expressions import Scorer
 from crosstally.derive.matrix import Matrix
+from crosstally.derive.ratios import class_figure_names
 from crosstally.errors import CrosstallyError, listing
 from crosstally.formulas.counts import AVERAGES, find_metric
 from crosstally.inference import mcnemar, normal
@@ -18,19 +19,16 @@ from crosstally.inference.margins import class_margins, group_margins
 from crosstally.inference.sample import Sample
 from crosstally.inference.sensitivity import Sensitivity
 from crosstally.labels import is_named
-from crosstally.model.figures import Target
+from crosstally.model.figures import COMPARED, Target
 from crosstally.util.codes import quotient, sums
 
-COLUMNS = ("metric", "a", "b", "delta", "delta_low", "delta_high", "p_value")
+COLUMNS = ("metric", *COMPARED)
 
 
 def comparison(matrix: Matrix, targets: Sequence[Target], level: float) -> pl.DataFrame:
     """`*by, metric, a, b, delta, delta_low, delta_high, p_value`, with `delta` = b - a."""
     slots = Slots.of(matrix)
-    # A class that only one model predicts would score 0 for both, and drag the other's averages down.
-    averaged = replace(
-        slots, matrix=replace(matrix, options=replace(matrix.options, labels=matrix.options.labels or "actual"))
-    )
+    averaged = replace(slots, matrix=matrix.over_truth())
     z = normal.quantile(level)
     frame = pl.concat([_compare(averaged if target.scope in AVERAGES else slots, target, z) for target in targets])
     frame = frame.sort("group", maintain_order=True)
@@ -49,7 +47,7 @@ def _compare(slots: Slots, target: Target, z: float) -> pl.DataFrame:
         a, b = (scorer.classes()[0].filter(chosen) for scorer in scorers)
         down, up = (reach[slots.shown][chosen] for reach in class_margins(sample, metric))
         group = slots.group[slots.shown][chosen]
-        name = "class[" + shown.filter(chosen).cast(pl.String) + f"].{metric.name}"
+        name = class_figure_names(shown.filter(chosen), target)
     else:
         scope = "matrix" if metric.kind == "matrix" else str(target.scope)
         a, b = ((scorer.matrices() or scorer.average(scope))[0] for scorer in scorers)

@@ -24,11 +24,11 @@ from crosstally.util.codes import encode_rows
 def comparison(matrix: Matrix, targets: Sequence[Target], level: float) -> pl.DataFrame:
     """`*by, metric, a, b, delta, delta_low, delta_high, p_value`. What one sample lacks is null."""
     keys, pair = encode_rows(matrix.keys[1:], matrix.groups)
-    numbered = replace(matrix, by=("side", "pair", "rows"), options=replace(matrix.options, ci=level))
     slots = Slots.of(matrix)
     sample = Sample([Sensitivity(slots, slots.outcomes())], normal.quantile(level))
     rows = matrix.totals() / sample.group_inflation(find_metric("accuracy"), "matrix")
-    numbered = replace(numbered, keys=[matrix.keys[0], pl.Series(pair), pl.Series(rows)])
+    sides = [matrix.keys[0], pl.Series(pair), pl.Series(rows)]
+    numbered = replace(matrix, by=("side", "pair", "rows"), keys=sides).with_options(ci=level)
     frame = pl.concat([_compare(numbered, target) for target in targets]).sort("pair", maintain_order=True)
     named = [key[frame["pair"]].alias(name) for key, name in zip(keys, matrix.by[1:], strict=True)]
     return pl.DataFrame([*named, *frame.select(COLUMNS)])
@@ -40,8 +40,8 @@ def _compare(matrix: Matrix, target: Target) -> pl.DataFrame:
     scope = "class" if metric.kind == "class" and target.scope not in AVERAGES else target.scope or "macro"
     if scope == "class":
         named_classes(matrix, target)
-    else:  # as for paired models, averages run over the classes in the truth
-        matrix = replace(matrix, options=replace(matrix.options, labels=matrix.options.labels or "actual"))
+    else:
+        matrix = matrix.over_truth()
     report = intervals.report(matrix, Layout.report([metric.name], [scope if scope in AVERAGES else "macro"]))
     rows = report.filter(is_named(report["label"], target.label) if scope == "class" else report["scope"] != "class")
     value = pl.col(metric.name).cast(pl.Float64)

@@ -12,6 +12,7 @@ from crosstally.render.grid import Grid
 
 # A page stays small, and quick to sort, with this many rows in a table.
 PAGE_ROWS = 2000
+UNTESTED = "These changes are not tested against noise."
 
 
 @dataclass(frozen=True)

@@ -196,7 +196,7 @@ class Stages:
         """Add a stage with all the columns so far, and more."""
         self.add(stage, self.select(everything(), *aliased(columns)).where(where, copy=False))
 
-    def finish(self, select: Node) -> Node:
+    def finish(self, select: exp.Select) -> exp.Select:
         for stage, body in self.chain.items():
             select = select.with_(stage, body, copy=False)
         return select

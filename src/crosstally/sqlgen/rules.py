@@ -260,7 +260,7 @@ class CheckedCells:
         named = dict(zip(self.request.by, map(self._shown_key, self.keys), strict=True)) | columns
         select = self.stages.select(*(node.as_(nodes.name(name, self.scan.dialect)) for name, node in named.items()))
         ordering = [nodes.ascending(node) for node in (*self.keys.values(), *order)]
-        return self.stages.finish(select.order_by(*ordering, copy=False) if ordering else select)  # type: ignore[no-any-return]
+        return self.stages.finish(select.order_by(*ordering, copy=False) if ordering else select)
 
     def _shown_key(self, role: str) -> Node:
         """A range is counted and sorted by its place."""

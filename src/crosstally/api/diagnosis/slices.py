@@ -100,11 +100,11 @@ class Search:
 
     @classmethod
     def of(
-        cls, y_true: Any, y_pred: Any, over: Any, keywords: Mapping[str, Any], metric: str, *settings: int
+        cls, y_true: Any, y_pred: Any, over: Any, keywords: Mapping[str, Any], metric: str, *settings: Any
     ) -> tuple[Call, Search]:
         """No row is read yet."""
         _require_plain(over)
-        search, call = cls(Target.in_report(metric), *settings), Call.of(y_true, y_pred, over, keywords)  # type: ignore[arg-type]
+        search, call = cls(Target.in_report(metric), *settings), Call.of(y_true, y_pred, over, keywords)
         if over is not None or isinstance(call.source, Tallied):
             return call, search
         request, source = call.request, call.source

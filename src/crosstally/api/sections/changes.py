@@ -18,7 +18,6 @@ from crosstally.formulas.counts import METRICS
 from crosstally.inference import unpaired
 from crosstally.model.figures import Target
 from crosstally.model.options import Layout
-from crosstally.model.request import by_roles
 from crosstally.render.digits import decimals
 from crosstally.render.document import Section
 from crosstally.render.figures import Bars
@@ -43,9 +42,7 @@ def tones(evaluation: Evaluation, asked: Layout) -> Tones:
     layout = Layout.report(["accuracy", "f1", *metrics], ["macro", "weighted", *asked.averages])
     periods = _periods(evaluation, [])
     # Left to itself the test would average over the classes in the truth, and the report shows the others too.
-    periods = replace(
-        periods, options=replace(periods.options, labels=periods.options.labels or periods.classes.to_list())
-    )
+    periods = periods.with_options(labels=periods.options.labels or periods.classes.to_list())
     found: dict[str, str] = {}
     for metric in (metric for metric in layout.metrics if metric.has_interval):
         scopes = [f"{scope}." for scope in ("each", *layout.averages)] if metric.kind == "class" else [""]
@@ -70,7 +67,7 @@ def moved(evaluation: Evaluation, tones: Tones, digits: int) -> list[Section]:
     target, periods = Target.in_report("accuracy" if shared else "macro.f1"), _periods(evaluation, shared)
     if not shared and tables.values(periods, Layout.score([METRICS["f1"]], "macro"))[0].is_nan().any():
         return []
-    table = contributions(replace(periods, by=tuple(by_roles(len(periods.by)))), target)
+    table = contributions(periods.by_position(), target)
     names = table.width - len(COLUMNS)
     top = table.head(_LISTED).fill_nan(None)
     # The parts need the decimals that tell the largest of them from zero.

@@ -21,8 +21,7 @@ def table(matrix: Matrix, document: Report, tones: Tones, digits: int) -> Sectio
     """Of too many classes, those stay whose F1 is most surely low."""
     averages, rows = len(document.layout.averages), document.table
     if (classes := rows.height - averages) > PAGE_ROWS:
-        bounded = replace(matrix, options=replace(matrix.options, ci=0.95))
-        at_best = intervals.report(bounded, Layout.report(["f1"], None))["f1_high"]
+        at_best = intervals.report(matrix.with_options(ci=0.95), Layout.report(["f1"], None))["f1_high"]
         rows = pl.concat([rows[at_best.arg_sort().head(PAGE_ROWS)], rows[classes:]])
     grid = replace(document, table=rows).grid(digits)
     scopes = ("class[" + rows["label"].cast(pl.String) + "]").fill_null(rows.get_column("scope", default=""))

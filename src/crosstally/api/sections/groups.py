@@ -14,7 +14,7 @@ from crosstally.derive.sets import matrix_of
 from crosstally.formulas.counts import METRICS
 from crosstally.model.options import Layout
 from crosstally.model.request import MODEL, by_roles
-from crosstally.render.document import PAGE_ROWS, Document, Section, cut_note
+from crosstally.render.document import PAGE_ROWS, UNTESTED, Document, Section, cut_note
 from crosstally.render.figures import Bars
 from crosstally.render.grid import Grid, label
 from crosstally.render.trend import as_times, trend_section
@@ -48,7 +48,7 @@ def slices(evaluation: Evaluation, asked: Layout, digits: int) -> list[Section]:
     ends = worst.select("accuracy", "accuracy_low", "accuracy_high").to_numpy()
     bars = Bars.of_intervals(ends, overall) if worst.height <= _MAX_BARS else None
     note = "By the evidence that accuracy is below that of all rows, so a few unlucky rows do not lead. "
-    note += "These changes are not tested against noise. " if evaluation.baseline else ""
+    note += f"{UNTESTED} " if evaluation.baseline else ""
     note += cut_note(rows.height, "slices")
     return [Section("table", "Slices, worst first", replace(grid, header=header, bars=bars), note.strip())]
 
