@@ -1195,7 +1195,7 @@ SELECT COLUMNS('^(?:key_)?(.*)$') AS '\1' FROM (SELECT * EXCLUDE (key_crosstally
       s.gap8,
       s.gap9,
       s.weight AS n,
-      MAX(CASE WHEN s.low >= CAST(-0.0001 AS DOUBLE) AND s.high <= CAST(1.0001 AS DOUBLE) THEN 0 ELSE 1 END) OVER () AS outside
+      MAX(CASE WHEN s.low >= CAST(-0.0001 AS DOUBLE) AND s.high <= CAST(1.0001 AS DOUBLE) THEN 0 ELSE 1 END) OVER (PARTITION BY s.by0) AS outside
     FROM ct_kept_check AS s
     WHERE
       CASE WHEN s.problem IS NULL THEN NOT s.actual IS NULL AND NOT s.predicted IS NULL ELSE ERROR(s.problem) END

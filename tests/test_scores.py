@@ -365,7 +365,7 @@ FRAME = pl.DataFrame(
         (lambda: ct.roc_auc_score([], []), "no rows"),
         (lambda: ct.top_k_accuracy_score([0, 1], [0.1, 0.9], k=500), "k counts classes, not rows"),
         (lambda: ct.top_k_accuracy_score([0, 1, 2], np.eye(3), pos_label=1), "takes no pos_label"),
-        (lambda: ct.roc_auc_score(FRAME, "flag", ["a", "c"]), "several models' scores, use score_report"),
+        (lambda: ct.roc_auc_score(FRAME, "flag", ["a", "c"]), "In score_report, several models' scores"),
         (lambda: ct.roc_curve([0, 1], np.eye(2)), "one score column"),
         (lambda: ct.best_threshold([0, 1], [0.1, 0.2], require="precison>0.9"), "Did you mean 'precision'"),
     ],

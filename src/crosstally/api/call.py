@@ -38,7 +38,7 @@ NO_TABLE = "without by, the result is no table"
 class Call:
     source: Source
     request: Request
-    # The predictions were given as a list or mapping, so results have a `model` column.
+    # The predictions were given as a list or mapping, or a tally's groups are within models: results lead with `model`.
     models: bool = False
     # Having no rows is no error: only the result's schema is wanted, or a gate will fail on it.
     may_be_empty: bool = False
@@ -110,6 +110,7 @@ class Call:
         return cls(
             Tallied(cells),
             Request(cells.names, cells.names, Options(**options), by_roles(len(cells.by)), ["predicted"]),
+            models=cells.models and cells.by[0] == MODEL and len(cells.by) > 1 + (cluster is not None),
         )
 
     def checked(self, scores_positive: bool) -> Call:
@@ -153,8 +154,13 @@ class Call:
         return self.request.options
 
     @property
+    def _stacks_models(self) -> bool:
+        """A tally has the model among its keys already."""
+        return self.models and not isinstance(self.source, Tallied)
+
+    @property
     def by(self) -> tuple[str, ...]:
-        return (MODEL, *self.request.by) if self.models else self.request.by
+        return (MODEL, *self.request.by) if self._stacks_models else self.request.by
 
     @property
     def compared(self) -> tuple[str, list[str]]:
@@ -167,7 +173,7 @@ class Call:
         return cells if self.options.threshold is None else positive.thresholded(cells, self.request)
 
     def cells(self) -> Cells:
-        return labels.in_one_type(self.joint_cells()).stacked() if self.models else self.joint_cells()
+        return labels.in_one_type(self.joint_cells()).stacked() if self._stacks_models else self.joint_cells()
 
     def cells_to_score(self, *, intervals: bool = False) -> Cells:
         is_lean = "weight" in self.request.columns and self.options.ci is None and not intervals
@@ -193,7 +199,7 @@ class Call:
 
         def built(call: Call) -> pl.DataFrame:
             frame = build(call)
-            return frame.cast({MODEL: pl.String}) if self.models else frame
+            return frame.cast({MODEL: pl.String}) if self._stacks_models else frame
 
         if output is None and isinstance(source, PolarsLazy):
             empty = replace(self, source=source.emptied(self.request), may_be_empty=True)
@@ -233,6 +239,9 @@ def _filtered(cells: Cells, where: Any) -> Cells:
 
 def _rolled_up(cells: Cells, by: Any) -> Cells:
     named = _keys(by, with_table=True)
+    if cells.has_several_models and not any(isinstance(key, str) and key == MODEL for _, key in named):
+        check_key_names([name for name, _ in named], [MODEL])
+        named = [(MODEL, MODEL), *named]
     sources = [key.column if isinstance(key, Derived) else key for _, key in named]
     columns = [_key_column(cells, name) for name in sources]
     cells = cells.regrouped(sources)
@@ -240,7 +249,8 @@ def _rolled_up(cells: Cells, by: Any) -> Cells:
         if isinstance(key, Derived):
             cells = cells.without_written([role]).with_columns([derived(column, key, key.column).plain().alias(role)])
     names = dict(zip(by_roles(len(named)), (name for name, _ in named), strict=True))
-    return replace(cells, names={**cells.names, **names}).merged()
+    models = cells.models and names[f"by{sources.index(MODEL)}"] == MODEL
+    return replace(cells, names={**cells.names, **names}, models=models).merged()
 
 
 def several(columns: Any, *, with_table: bool) -> list[Named] | None:

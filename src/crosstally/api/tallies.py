@@ -16,6 +16,7 @@ from crosstally.labels.relabel import relabelled
 from crosstally.model import ids, tallyfile
 from crosstally.model.cells import LABELS, SCORES, Cells, Count
 from crosstally.model.options import check_choice
+from crosstally.model.request import MODEL
 
 
 class Tally:
@@ -82,11 +83,12 @@ class Tally:
         return self.cells.classes == other.cells.classes and self.to_polars().equals(other.to_polars())
 
     def rollup(self, *keep: str | Iterable[str]) -> Tally:
-        """Add the slices together, keeping only the keys named."""
+        """Add the slices together, keeping only the keys named. Several models of the same rows stay apart."""
         names = [name for key in keep for name in ([key] if isinstance(key, str) else key)]
         for name in names:
             if name not in self.by:
                 raise unknown("key", name, self.by, "the tally")
+        names = [MODEL, *names] if self.cells.has_several_models and MODEL not in names else names
         return Tally(self.cells.regrouped(list(dict.fromkeys(names))).merged())
 
     def relabel(
@@ -122,7 +124,11 @@ class Tally:
     def _repr_html_(self) -> str | None:
         from crosstally.api.pages import notebook_display
 
-        return None if self.cells.kind == SCORES else notebook_display(repr(self), self.cells)
+        return (
+            None
+            if self.cells.kind == SCORES or self.cells.has_several_models
+            else notebook_display(repr(self), self.cells)
+        )
 
 
 def _total(parts: Sequence[Cells], by: Sequence[str]) -> Cells:

@@ -39,13 +39,14 @@ class Figures:
     spreads: Mapping[Gate, pl.DataFrame] = field(default_factory=dict)
 
     def of(self, target: Target) -> pl.DataFrame:
-        """`by0, ..., label, value, absent, in_truth`."""
+        """`by0, ..., label, value, margin, absent, in_truth`. The exact figure is within `margin` of `value`."""
         table, per_class = self.table, target.scope in ("each", "class")
         chosen = table["scope"] == ("class" if per_class else target.scope or "macro")
         expected = self.listed or target.scope != "each"
         columns = dict(zip(by_roles(len(self.by)), table.get_columns(), strict=False)) | {
             "label": table["label"],
             "value": table[target.column].cast(pl.Float64),
+            "margin": table.get_column(f"{target.column}_bound", default=pl.zeros(table.height, eager=True)),
             "absent": self.baseless.get(target.metric, table["support"] < 0) & expected,
             "in_truth": (table["support"] > 0) | (not per_class),
         }
@@ -114,6 +115,11 @@ class Verdict:
             place.append(f"class {shown}")
         value = _precise(row["value"][0], gate.bound)
         found = f"a spread of {value}{row['ends'][0]}" if gate.spread else value
+        if not gate.spread and row["undecided"][0]:
+            reason = (
+                f"has {found} give or take {row['margin'][0]:.2g}, so a score tally's bands leave the gate undecided. "
+                "Allow for that much, or score the rows (a baseline can be their JSON report)"
+            )
         reason = reason or f"has {found}, and the bound is {gate.sign} {gate.bound:g}"
         return f"{', '.join(place) or 'the input'} {reason}"
 
@@ -121,13 +127,16 @@ class Verdict:
 def _judged(gate: Gate, figures: Figures, baseline: Figures | None) -> pl.DataFrame:
     """A row for each figure, and for each that should be there and is not. `unkeyed` are the keys that a row lacks."""
     rows, roles = figures.of(gate.target), by_roles(len(figures.by))
+    rows = rows if "margin" in rows else rows.with_columns(margin=0.0)
     reasons, lacking = [(pl.col("absent"), _ABSENT)], []
     if baseline is not None:
         earlier = baseline.of(gate.target).remove(absent=True)
         shared = [*(roles[figures.by.index(name)] for name in baseline.by), "label"]
         earlier = earlier.rename(dict(zip(by_roles(len(baseline.by)), shared, strict=False)))
         place = matches(rows[shared], earlier[shared], [*baseline.by, "label"])
-        rows = rows.with_columns(pl.col("value") - take(earlier["value"], place))
+        rows = rows.with_columns(
+            pl.col("value") - take(earlier["value"], place), pl.col("margin") + take(earlier["margin"], place)
+        )
         reasons.append((~pl.col("in_truth") & take(earlier["in_truth"], place), _ABSENT))
         reasons.append((pl.lit(place == earlier.height), "is not in the baseline"))
         gone = earlier.filter("in_truth", matches(earlier[shared], rows[shared], shared) == rows.height)[shared]
@@ -138,11 +147,14 @@ def _judged(gate: Gate, figures: Figures, baseline: Figures | None) -> pl.DataFr
     if rows.is_empty() and not any(map(len, lacking)):
         lacking.append(_absent(pl.DataFrame({"label": [gate.target.label]}), figures.by))
     reason = pl.coalesce(pl.when(applies).then(pl.lit(text)) for applies, text in reasons)
-    judged = _absent(rows.select(*roles, "label", "value")).with_columns(rows.select(reason=reason))
+    judged = _absent(rows.select(*roles, "label", "value", "margin")).with_columns(rows.select(reason=reason))
     outcome = pl.concat([judged, *lacking], how="diagonal_relaxed")
     outcome = outcome.unique([*roles, "label"], keep="first", maintain_order=True)
     value = outcome["value"].set(outcome["reason"].is_not_null(), None)
-    return outcome.with_columns(value, passed=gate.holds(value))
+    low, high = value - outcome["margin"], value + outcome["margin"]
+    passed = gate.holds(low) & gate.holds(high)
+    may_hold = gate.holds(low) | gate.holds(high) | ((low < gate.bound) & (high > gate.bound) & value.is_not_nan())
+    return outcome.with_columns(value, passed=passed, undecided=may_hold & ~passed)
 
 
 def _judged_spread(gate: Gate, figures: Figures) -> pl.DataFrame:

@@ -94,6 +94,7 @@ def added(parts: Sequence[Cells]) -> Cells:
         kind=parts[0].kind,
         ignored=parts[0].ignored,
         classes=parts[0].classes,
+        models=any(part.models for part in parts),
         origins=_origins(parts),
     )
 

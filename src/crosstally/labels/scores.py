@@ -19,7 +19,7 @@ from crosstally.labels.positive import positive_class, require_plain_one
 from crosstally.model.cells import Cells
 from crosstally.model.column import TextFormat
 from crosstally.model.options import LabelText
-from crosstally.model.request import Request
+from crosstally.model.request import MODEL, Request
 from crosstally.util import codes, dtypes, limits
 from crosstally.util.codes import Array, encode
 
@@ -27,6 +27,7 @@ from crosstally.util.codes import Array, encode
 SCORED = "scored"
 # A softmax in float32 can pass 1 by about 1e-5.
 ROUNDING = 1e-4
+_NAMING_MODELS = "In score_report, several models' scores need names that are no class and no number (NAME=COLUMN)."
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ class ScoreTask:
     may_be_empty: bool = False
     models: Sequence[str] = ()  # the names of the score columns, if each is another model's
     may_be_models: bool = False
+    # The names of the columns of which pos_label picked this one. The others are not read.
+    picked_from: Sequence[Any] = ()
     # Where each truth is a matrix's row or a set: all the classes, and whether a frame's names pick among them.
     truth_classes: Sequence[Any] = ()
     named_alike: bool = False
@@ -180,12 +183,20 @@ class ScoreTask:
         # labels says whose each score is, so it may list an ignored class.
         listed = [label for label in request.options.listed if not ignored or as_read(label) not in ignored]
         options = replace(request.options, labels=listed or None) if ignored else request.options
-        settled = settle(cells, options, also_required=[SCORED], named=self.classes)
+        if 0 < len(listed) < reported.sum():
+            raise CrosstallyError(
+                f"labels lists {listing(listed)}, but the scores are those of {listing(self.classes)}, and it picks "
+                "none out. List them all, or pass pos_label (--pos-label) to score one class against the rest."
+            )
+        required = [SCORED] if self.counts_misses or options.missing == "drop" else []
+        settled = settle(cells, options, also_required=required, named=self.classes)
         frame, classes = settled.cells.frame, settled.classes
         if frame[SCORED].has_nulls() and not self.counts_misses:
+            model = f"by{cells.by.index(MODEL)}" if cells.models else SCORED  # a tally has each row once a model
+            rows = max(frame.filter(frame[SCORED].is_null()).group_by(model).agg(pl.sum("rows"))["rows"])
             raise CrosstallyError(
-                f"{shown!r} is missing in {plural(int(frame['rows'].filter(frame[SCORED].is_null()).sum()), 'row')}, "
-                "and this metric has no way to count a missing score as wrong. Use missing='drop'."
+                f"{shown!r} is missing in {plural(rows, 'row')}, and this metric has no way to count a missing score "
+                "as wrong. Use missing='drop' (--missing drop)."
             )
         if not request.by and not self.may_be_empty:
             settled.grouped.require_rows()
@@ -207,6 +218,14 @@ class ScoreTask:
                 f"{name} is one score, but there are {len(classes):,} classes: {listing(classes)}. Pass a score "
                 "for each class, or pos_label (--pos-label) to score one class against the rest."
             )
+        if self.picked_from:
+            written = TextFormat() if from_text and classes.dtype == pl.String else None
+            width, places = len(self.picked_from), replace(self, classes=self.picked_from).codes(classes, written)
+            if width in places and len(set(places)) <= width:  # a class has no column, and a column no class
+                raise CrosstallyError(
+                    f"pos_label would pick one of {listing(self.picked_from)} as a class's score and leave the rest "
+                    f"out, but the classes are {listing(classes)}. Pass that column alone. {_NAMING_MODELS}"
+                )
         if self.assumed_positive:
             require_plain_one(classes, self.request.names["score"])
         if not has_positives:
@@ -226,9 +245,9 @@ class ScoreTask:
             faults = [f"no column for the classes {listing(unscored)}"] if len(unscored) else []
             faults += [f"no class for the columns {listing(stray)}"] if stray else []
             raise CrosstallyError(
-                f"Score columns are matched to classes by name, and there is {' and '.join(faults)}. If these are "
-                "several models' scores, use score_report. If they are one model's, a column for each class, "
-                "name each after its class or pass a mapping from class to column (CLASS=COLUMN)."
+                f"Score columns are matched to classes by name, and there is {' and '.join(faults)}. If they are "
+                "one model's, name each after its class or pass a mapping from class to column (CLASS=COLUMN). "
+                + _NAMING_MODELS
             )
 
 

@@ -102,6 +102,7 @@ class Cells:
     kind: Kind = LABELS
     ignored: tuple[Any, ...] = ()  # the truths whose rows are to be left out
     classes: tuple[Any, ...] = ()  # of a score tally's columns, if it has several
+    models: bool = False  # the key `model` tells apart models that were counted on the same rows
 
     def of_kind(self, *kinds: Kind) -> Cells:
         if self.kind not in kinds:
@@ -116,6 +117,11 @@ class Cells:
     @property
     def by(self) -> tuple[str, ...]:
         return key_names(self.names)
+
+    @property
+    def has_several_models(self) -> bool:
+        """Their sum would hold each row more than once."""
+        return self.models and self.frame[f"by{self.by.index(MODEL)}"].n_unique() > 1
 
     @property
     def label_roles(self) -> list[str]:
@@ -146,7 +152,7 @@ class Cells:
                 rest.append(self.frame[written(roles[name])].alias(written(role)))
         names = {role: name for role, name in self.names.items() if role not in roles.values()}
         names = {role: name for role, (name, _) in renamed.items()} | names
-        return replace(self, frame=pl.DataFrame([*frame, *rest]), names=names)
+        return replace(self, frame=pl.DataFrame([*frame, *rest]), names=names, models=self.models and MODEL in keep)
 
     def stacked(self) -> Cells:
         """The joint cells of several models as ordinary cells, with the model as the first key."""
@@ -159,7 +165,7 @@ class Cells:
         names = {role: name for role, name in self.names.items() if role not in roles[1:]}
         frame = pl.concat(parts).select(pl.exclude(MEASURES), *(m for m in MEASURES if m in shared))
         cells = replace(self, frame=frame, names=names | {"predicted": " or ".join(models)})
-        return cells.regrouped(self.by, model).merged()
+        return replace(cells.regrouped(self.by, model), models=True).merged()
 
     def merged(self) -> Cells:
         return replace(self, frame=merge([self.frame], self.names, self.sums))

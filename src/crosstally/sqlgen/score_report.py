@@ -95,7 +95,7 @@ def score_report(rules: ScoreRules, layout: ScoreLayout) -> Node:
         text = "This needs probabilities from 0 to 1. Apply a sigmoid first, or use a ranking metric."
         problems.append((rules.kept().and_(within.not_()), message(text)))
     carried = {name: col(name) for name in ("code", *ranking.terms, *ranking.row_terms)}
-    outside = over(exp.Max(this=case((within, 0), otherwise=1)))
+    outside = over(exp.Max(this=case((within, 0), otherwise=1)), list(rules.keys.values()))
     rules.guarded("kept", rules.keys | carried | {"n": amount, "outside": outside}, problems, rules.kept())
 
     def of_side(value: Node, positive: bool) -> Node:

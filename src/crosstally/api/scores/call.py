@@ -102,7 +102,8 @@ class ScoreCall:
             call, classes = (call, named) if named else _by_position(call, len(columns), default)
             guessed = bool(named) and not is_mapping and not is_list
             task = ScoreTask(call.request, classes, guessed=guessed, may_be_models=words)
-            task = task if positive is None else task.only(place_of(positive, classes))
+            if positive is not None:
+                task = replace(task.only(place_of(positive, classes)), picked_from=() if is_list else named)
         elif positive is not None or is_mapping:
             if is_mapping and positive is not None:
                 place_of(positive, named)

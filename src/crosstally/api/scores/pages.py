@@ -13,7 +13,8 @@ from crosstally.api.tallies import Tally
 from crosstally.derive.scores.calibration import calibration
 from crosstally.derive.scores.curves import Sweep
 from crosstally.formulas.scores import SCORE_METRICS
-from crosstally.labels.scores import ScoreCells
+from crosstally.labels.scores import ScoreCells, as_read
+from crosstally.model.request import check_key_names
 from crosstally.render.document import Document, Section, interval_note
 from crosstally.render.figures import Card, titled
 from crosstally.render.grid import Grid, group_titles, label
@@ -27,7 +28,11 @@ def report(evaluation: ScoreEvaluation) -> Document:
     scored, cells = evaluation.scored, evaluation.scored.cells
     notes, several = list(cells.notes), cells.task.width > 1
     if not cells.has_probabilities():
-        notes.append("The scores run from {:g} to {:g}, so they have no losses.".format(*cells.score_range()))
+        notes.append(
+            "The scores run from {:g} to {:g}, so they have no losses where they leave 0 to 1.".format(
+                *cells.score_range()
+            )
+        )
     if cells.options.ci is not None:
         notes.append(interval_note(cells.options.ci, cells.options.cluster))
     if evaluation.baseline is not None:
@@ -35,6 +40,15 @@ def report(evaluation: ScoreEvaluation) -> Document:
     if scored.is_banded:
         notes.append("The scores were tallied in bands. The exact AUC is within roc_auc_bound.")
     return Document("Scores", evaluation.report(), len(scored.by) + 2 * several, notes=notes, scoped=several)
+
+
+def with_positive(document: Document, cells: ScoreCells) -> Document:
+    """JSON may be a later run's baseline, so it says whose score it holds, unless that is 1's."""
+    if cells.task.width > 1 or as_read(positive := cells.task.classes[0]) == 1:
+        return document
+    check_key_names(cells.by, ["pos_label"])
+    column = pl.repeat(str(positive), document.table.height, dtype=pl.String, eager=True).alias("pos_label")
+    return replace(document, table=pl.DataFrame([column, *document.table]), names=document.names + 1)
 
 
 def sections(call: ScoreCall, cells: ScoreCells, document: Document, digits: int) -> list[Section]:

@@ -10,6 +10,7 @@ from crosstally.api.forms import call_forms
 from crosstally.api.keywords import Keys, ScoreQuerying
 from crosstally.api.scores import report
 from crosstally.errors import CrosstallyError
+from crosstally.formulas.scores import SCORE_METRICS
 from crosstally.model.figures import ScoreLayout
 
 MEANINGS = {
@@ -31,9 +32,11 @@ def scores_sql(
 ) -> str:
     """One SELECT that gives the `score_report` of one score column, for a table name, a `table` or a `query`.
 
-    It needs no connection. By default the SELECT fails on a null label or score, as the functions do.
+    It needs no connection, but given one it asks for the score's type, which decides where the log loss is clipped.
+    By default the SELECT fails on a null label or score, as the functions do.
     """
     from crosstally.api.warehouse import _unconnected
+    from crosstally.sources.databases.connect import SqlSource
     from crosstally.sqlgen.score_report import ScoreRules, score_report
 
     if not isinstance(y_score, str):
@@ -47,4 +50,8 @@ def scores_sql(
     )
     request = replace(request, columns=columns, names=names, predictions=(), scores=["score"])
     scan = replace(scan, request=replace(request, options=replace(request.options, threshold=None)))
+    source = options.get("data")
+    if isinstance(source, SqlSource) and source.con is not None and SCORE_METRICS["log_loss"] in layout.metrics:
+        with source.scanning(scan.request) as (_, described):  # the loss is clipped in the score's own precision
+            scan = replace(scan, types={"score": described.types["score"]})
     return scan.standalone(score_report(ScoreRules(scan), layout))

@@ -60,7 +60,8 @@ def tallied(backend: Backend, task: ScoreTask) -> Cells:
     cells = labels.checked(replace(cells, frame=frame.with_columns(real.fill_null(0.0))), request)
     cells = labels.joined_text(cells, request.options) if request.options.ignore_case else cells
     # One day may lack a class, and what is missing is decided when the tally is scored.
-    lenient = replace(request, options=replace(request.options, missing="drop"))
+    vouched = [*request.options.listed, *task.classes] if request.options.listed else None
+    lenient = replace(request, options=replace(request.options, missing="drop", labels=vouched))
     classes = bands.checked(cells, replace(task, request=lenient, guessed=False, may_be_empty=True)).classes()
     names = {role: name for role, name in request.names.items() if role in (*request.groups, "actual")}
     names["predicted"] = task.shown
@@ -69,5 +70,5 @@ def tallied(backend: Backend, task: ScoreTask) -> Cells:
     if task.models:
         check_key_names(cells.by, [MODEL])
         model = take(pl.Series(MODEL, task.models), cells.frame["side"].to_numpy())
-        cells = cells.with_columns([cells.frame["side"] * 0]).regrouped(cells.by, model)
+        cells = replace(cells.with_columns([cells.frame["side"] * 0]).regrouped(cells.by, model), models=True)
     return cells.merged()

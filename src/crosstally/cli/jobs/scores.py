@@ -43,6 +43,8 @@ def run(arguments: Arguments, stack: ExitStack) -> int:
             return 0
     subtitle = given.subtitle(arguments, names["actual"], columns or [names["score"]])
     sections = partial(pages.sections, call, evaluation.scored.cells, document)
+    if "json" in output.formats.values():
+        document = pages.with_positive(document, evaluation.scored.cells)
     return output.show(document, subtitle, sections, evaluation.verdict() if gates else None)
 
 

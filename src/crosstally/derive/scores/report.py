@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from crosstally.derive.arrays import ArrayAlgebra
 from crosstally.derive.scores.backend import Backend, Draws, Ranking
+from crosstally.formulas.counts import Term
 from crosstally.formulas.scores import UNORDERED, ScoreMetric, Totals
-from crosstally.labels.scores import ScoreCells, ScoreTask
+from crosstally.formulas.terms import Row
+from crosstally.labels.scores import ROUNDING, ScoreCells, ScoreTask
 from crosstally.model.request import MODEL, check_key_names
 from crosstally.util.codes import Array, quotient, take
 
@@ -21,6 +24,10 @@ def ranking_of(metrics: Sequence[ScoreMetric]) -> Ranking:
         {name: term for metric in metrics for name, term in metric.rank_terms.items()},
         row_terms={name: term for metric in metrics for name, term in metric.row_terms.items()},
     )
+
+
+def _is_outside(row: Row) -> Term:
+    return row.algebra.flag(row.algebra.abs(row.scores[0] - 0.5) > 0.5 + ROUNDING)
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,10 @@ class Scored:
 
     @classmethod
     def of(cls, backend: Backend, task: ScoreTask, metrics: Sequence[ScoreMetric], *, draws: bool = False) -> Scored:
-        return cls(*(backend.drawn if draws else backend.ranked)(task, ranking_of(metrics)))
+        ranking = ranking_of(metrics)
+        if task.models and ranking.row_terms:  # the cells have one range for all the models
+            ranking = replace(ranking, row_terms={**ranking.row_terms, "outside": _is_outside})
+        return cls(*(backend.drawn if draws else backend.ranked)(task, ranking))
 
     @property
     def by(self) -> tuple[str, ...]:
@@ -50,10 +60,16 @@ class Scored:
         negatives = support[:, 1:].T if task.width == 1 else support.sum(1) - positives
         sums = {name: values.T for name, values in self.sums.items()}
         values = metric.value(Totals(ArrayAlgebra(), task.width, positives, negatives, sums))
-        return np.broadcast_to(values if self.has(metric) else np.nan, positives.shape).T
+        values = np.broadcast_to(values, positives.shape).T
+        return np.where(self.outside, np.nan, values) if metric.needs_probabilities else values
 
-    def has(self, metric: ScoreMetric) -> bool:
-        return not metric.needs_probabilities or self.cells.has_probabilities()
+    @cached_property
+    def outside(self) -> Array:
+        """Where the scores are no probabilities: by group, and by model if there are several."""
+        if "outside" in self.sums:
+            return self.sums["outside"] > 0
+        low, high = self.cells.values("low"), self.cells.values("high")
+        return self.cells.sums((low < -ROUNDING) | (high > 1 + ROUNDING))[:, None] > 0
 
     def shares(self, average: str) -> Array:
         """Each class's part in an average."""
@@ -73,8 +89,11 @@ class Scored:
             [values, *(self.average(values, a) if metric.per_class else values[:, 0] for a in averages)]
         )
 
-    def table(self, figures: Mapping[str, Array | None], averages: Sequence[str]) -> pl.DataFrame:
-        """`[model,] *by, [scope,] [label,] *figures`, where each figure has the columns of the averages too."""
+    def table(self, figures: Mapping[str, Array], averages: Sequence[str], losses: Collection[str]) -> pl.DataFrame:
+        """`[model,] *by, [scope,] [label,] *figures`, where each figure has the columns of the averages too.
+
+        Those among `losses` are null where the scores are no probabilities.
+        """
         cells, task = self.cells, self.cells.task
         places = np.indices((cells.groups, task.sides + len(averages)))
         group, place = (index.ravel("F" if task.models else "C") for index in places)
@@ -86,7 +105,9 @@ class Scored:
         columns += [take(pl.Series("scope", ["class"] * task.width + list(averages)), place)] if averages else []
         columns += [take(cells.classes(), place.clip(0, task.width)).alias("label")] if task.width > 1 else []
         for name, values in figures.items():
-            empty = pl.Series(name, [None] * len(group), pl.Float64)
-            columns.append(empty if values is None else pl.Series(name, values[group, place]))
+            column = pl.Series(name, values[group, place])
+            if name in losses:
+                column = column.set(pl.Series(np.broadcast_to(self.outside, values.shape)[group, place]), None)
+            columns.append(column)
         check_key_names(self.by, [column.name for column in columns[len(self.by) :]])
         return pl.DataFrame(columns)
