@@ -121,6 +121,6 @@ def test_refusals_say_what_will_work():
     with pytest.raises(ct.CrosstallyError, match="no class and no number"):
         ct.score_report(TWO, "y", {"2024": "bad", "2025": "good"})
     gaps = ct.score_tally(TWO.with_columns(pl.col("good").replace(0.1, None)), "y", ["good", "bad"])
-    with pytest.raises(ct.CrosstallyError, match=r"missing in 1 row, .* missing='drop'") as refusal:
+    with pytest.raises(ct.CrosstallyError, match=r"in 1 row, .* missing='drop'") as refusal:
         ct.score_report(gaps)
     assert "'wrong'" not in str(refusal.value)

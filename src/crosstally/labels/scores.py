@@ -195,8 +195,8 @@ class ScoreTask:
             model = f"by{cells.by.index(MODEL)}" if cells.models else SCORED  # a tally has each row once a model
             rows = max(frame.filter(frame[SCORED].is_null()).group_by(model).agg(pl.sum("rows"))["rows"])
             raise CrosstallyError(
-                f"{shown!r} is missing in {plural(rows, 'row')}, and this metric has no way to count a missing score "
-                "as wrong. Use missing='drop' (--missing drop)."
+                f"{shown!r} is missing (null or NaN) in {plural(rows, 'row')}, and this metric has no way to count a "
+                "missing score as wrong. Use missing='drop' (--missing drop)."
             )
         if not request.by and not self.may_be_empty:
             settled.grouped.require_rows()
