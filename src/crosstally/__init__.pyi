@@ -21,8 +21,8 @@ from crosstally.api.choosing import bins as bins
 from crosstally.api.choosing import join as join
 from crosstally.api.choosing import period as period
 from crosstally.api.diagnosis.change import explain_change as explain_change
+from crosstally.api.storing import store as store
 from crosstally.api.warehouse import query as query
-from crosstally.api.warehouse import store as store
 from crosstally.api.warehouse import table as table
 
 __version__: str
@@ -1576,6 +1576,29 @@ def top_k_accuracy_score(*columns: Any, y_true: Values = ..., y_score: Values = 
     output: Output | None = None, **options: Unpack[_RankScore]) -> Any: ...
 
 @overload
+def write_report(y_true: Any, y_pred: Any, *, into: str | Sequence[str],
+    constants: Mapping[str, Any] | None = None, if_exists: IfExists = 'fail',
+    keys: str | Iterable[str] | None = None, by: Keys | None = None, metrics: Iterable[str] | None = None,
+    averages: Iterable[str] | None = None, data: Any = None, where: str | pl.Expr | None = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, ignore: Any = (), flatten: bool = False, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, missing: Missing = 'error',
+    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> None:
+    """Compute the report inside the database, and store it in the table `into`, in one transaction."""
+@overload
+def write_report(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, into: str | Sequence[str],
+    constants: Mapping[str, Any] | None = None, if_exists: IfExists = 'fail',
+    keys: str | Iterable[str] | None = None, by: Keys | None = None, metrics: Iterable[str] | None = None,
+    averages: Iterable[str] | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, **options: Unpack[_Querying]) -> None: ...
+@overload
+def write_report(*columns: Any, y_true: str | None = ..., y_pred: str | None = ..., into: str | Sequence[str],
+    constants: Mapping[str, Any] | None = None, if_exists: IfExists = 'fail',
+    keys: str | Iterable[str] | None = None, by: Keys | None = None, metrics: Iterable[str] | None = None,
+    averages: Iterable[str] | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, **options: Unpack[_Querying]) -> None: ...
+
+@overload
 def counts_sql(y_true: Any, y_pred: Any, *, dialect: str | None = None, by: Keys | None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
@@ -1609,26 +1632,3 @@ def report_sql(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, dialect:
 def report_sql(*columns: Any, y_true: str | None = ..., y_pred: str | None = ..., dialect: str | None = None,
     by: Keys | None = None, metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, **options: Unpack[_Querying]) -> str: ...
-
-@overload
-def write_report(y_true: Any, y_pred: Any, *, into: str | Sequence[str],
-    constants: Mapping[str, Any] | None = None, if_exists: IfExists = 'fail',
-    keys: str | Iterable[str] | None = None, by: Keys | None = None, metrics: Iterable[str] | None = None,
-    averages: Iterable[str] | None = None, data: Any = None, where: str | pl.Expr | None = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, ignore: Any = (), flatten: bool = False, counts: Values = None,
-    threshold: float | None = None, split: str | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> None:
-    """Compute the report inside the database, and store it in the table `into`, in one transaction."""
-@overload
-def write_report(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, into: str | Sequence[str],
-    constants: Mapping[str, Any] | None = None, if_exists: IfExists = 'fail',
-    keys: str | Iterable[str] | None = None, by: Keys | None = None, metrics: Iterable[str] | None = None,
-    averages: Iterable[str] | None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, **options: Unpack[_Querying]) -> None: ...
-@overload
-def write_report(*columns: Any, y_true: str | None = ..., y_pred: str | None = ..., into: str | Sequence[str],
-    constants: Mapping[str, Any] | None = None, if_exists: IfExists = 'fail',
-    keys: str | Iterable[str] | None = None, by: Keys | None = None, metrics: Iterable[str] | None = None,
-    averages: Iterable[str] | None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, **options: Unpack[_Querying]) -> None: ...

@@ -1,6 +1,6 @@
 """The public functions: signatures, docstrings and call forms. No arithmetic."""
 
-from crosstally.api import diagnosis, scores, warehouse
+from crosstally.api import diagnosis, scores, storing, warehouse
 from crosstally.api.choosing import bins, join, period
 from crosstally.api.comparing import compare
 from crosstally.api.diagnosis import *  # noqa: F403
@@ -25,6 +25,7 @@ from crosstally.api.label_metrics import (
     specificity_score,
 )
 from crosstally.api.scores import *  # noqa: F403
+from crosstally.api.storing import *  # noqa: F403
 from crosstally.api.tables import (
     check,
     classification_report,
@@ -78,4 +79,5 @@ __all__ = [
 ]
 __all__ += diagnosis.__all__
 __all__ += scores.__all__
+__all__ += storing.__all__
 __all__ += warehouse.__all__

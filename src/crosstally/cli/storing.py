@@ -59,6 +59,6 @@ class Into:
 
     def store(self, table: pl.DataFrame, by: Sequence[str], scored: Sequence[str]) -> None:
         """`scored` are the columns that were read. A table that has them is not written to."""
-        from crosstally.api.warehouse import store_frame
+        from crosstally.api.storing import store_frame
 
         store_frame(table, self.target, by=by, scored=scored, **self.options)
