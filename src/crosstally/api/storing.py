@@ -81,8 +81,9 @@ def write_report(
     def check_in_python() -> None:
         tables.scores(call.matrix(), layout)
 
+    doing = "Cannot write the report"
     try:
-        with call.source.session(writing=True) as session, explained("Cannot write the report", session.secrets):
+        with call.source.session(writing=True) as session, explained(doing, session.secrets):
             require_results(session.dialect)
             with session.reading():
                 scan = session.scan(call.source.origin, call.request)
@@ -101,9 +102,9 @@ def write_report(
                 unsure_keys=[n for n in layout.leading_columns if n == "scope" or call.options.labels is not None],
             )
             Write(session, select, target, if_exists, origin=scan.origin, source=scan.origin).run()
-    except DatabaseError as error:
+    except CrosstallyError as error:
         # If a label rule stopped the statement, say so in the words that every engine uses.
-        if PREFIX in str(error):
+        if PREFIX in str(error) or str(error).startswith(f"{doing}: "):
             with suppress(DatabaseError):
                 check_in_python()
         raise
