@@ -20,9 +20,6 @@ from crosstally.errors import CrosstallyError
 from crosstally.formulas.counts import METRICS, Metric, counted, fbeta
 from crosstally.model.options import Average, Layout, check_choice
 
-# The averages whose result holds the positive class's own value.
-_OF_POSITIVE = ("binary", None)
-
 MEANINGS = {
     "normalised": "True for a share, and False for a number of rows.",
     "beta": "How many times as much recall counts as precision.",
@@ -32,6 +29,11 @@ MEANINGS = {
     "class_likelihood_ratios.replace_undefined_by": 'The value of x/0: one number, or one each for "LR+" and "LR-".',
     "samplewise": "Give a matrix for each row, over its labels, in place of one for each label.",
 }
+
+
+def _averaging(y_true: Any, y_pred: Any, by: Any, options: Mapping[str, Any], average: Average | None) -> Call:
+    """With "binary" or no average, the result holds the positive class's own value."""
+    return Call.of(y_true, y_pred, by, options, scores_positive=average in ("binary", None))
 
 
 def _share_or_count(name: str, normalised: bool) -> list[Metric]:
@@ -90,9 +92,7 @@ def _class_score(name: str, metric: str, summary: str) -> Callable[..., Any]:
         by: Keys | None = None,
         **options: Unpack[ClassScore],
     ) -> PerClass:
-        return scores(
-            Call.of(y_true, y_pred, by, options, scores_positive=average in _OF_POSITIVE), [METRICS[metric]], average
-        )
+        return scores(_averaging(y_true, y_pred, by, options, average), [METRICS[metric]], average)
 
     score.__name__ = score.__qualname__ = name
     score.__doc__ = _CLASS_SCORE_DOC.format(summary)
@@ -120,7 +120,7 @@ def fbeta_score(
     **options: Unpack[ClassScore],
 ) -> PerClass:
     """The F-score that values recall `beta` times as much as precision. It averages as `f1_score` does."""
-    return scores(Call.of(y_true, y_pred, by, options, scores_positive=average in _OF_POSITIVE), [fbeta(beta)], average)
+    return scores(_averaging(y_true, y_pred, by, options, average), [fbeta(beta)], average)
 
 
 @call_forms
@@ -134,7 +134,7 @@ def precision_recall_fscore_support(
     **options: Unpack[ClassScore],
 ) -> Any:
     """Precision, recall, F-beta and support from one count. With an average, support is None."""
-    call = Call.of(y_true, y_pred, by, options, scores_positive=average in _OF_POSITIVE)
+    call = _averaging(y_true, y_pred, by, options, average)
     fscore = METRICS["f1"] if beta == 1 else fbeta(beta)
     result = scores(call, [METRICS["precision"], METRICS["recall"], fscore, METRICS["support"]], average)
     return (*result[:3], None) if not call.by and isinstance(result[0], float) else result

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -42,9 +41,8 @@ _adding_values = threading.Lock()
 
 def count(part_sets: PartSets, request: Request, binnings: Sequence[Binning], depth: int) -> Cells:
     """Cells by SLICE. Their `rows` are those of the table of all rows alone, so that they add up to the rows read."""
-    names = {role: name for role, name in request.names.items() if role not in request.groups}
     reduce = partial(_count_batch, request=request, binnings=binnings, depth=depth)
-    return reduced(part_sets, replace(request, groups=(), names=names), reduce, [SLICED])
+    return reduced(part_sets, request.ungrouped(), reduce, [SLICED])
 
 
 def _count_batch(batch: Batch, request: Request, binnings: Sequence[Binning], depth: int) -> pl.DataFrame:

@@ -143,6 +143,10 @@ class Request:
         options = replace(self.options, where=None)
         return replace(self, columns={role: role for role in roles}, options=options, derived={}, filter=None)
 
+    def ungrouped(self) -> Request:
+        """The keys are still read, but nothing is counted by them."""
+        return replace(self, groups=(), names={r: name for r, name in self.names.items() if r not in self.groups})
+
     def unclustered(self) -> Request:
         """The same request, for what has no interval."""
         groups = self.groups[: len(self.by)]

@@ -82,9 +82,7 @@ class DatabaseSlicing:
         from crosstally.engines import database
         from crosstally.sqlgen.slices import SliceScan
 
-        request = self.scan.request
-        names = {role: name for role, name in request.names.items() if role not in request.groups}
-        scan = replace(self.scan, request=replace(request, groups=(), names=names))
+        scan = replace(self.scan, request=self.scan.request.ungrouped())
         return database.count(SliceScan(**vars(scan), binnings=binnings, depth=depth), self.session.fetch)
 
 

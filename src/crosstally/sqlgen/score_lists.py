@@ -21,13 +21,11 @@ def unpacked(scan: Scan, request: Request) -> Scan:
         is_ragged = raw(arrays.size.format(x=stored)).neq(width)
         is_ragged = is_ragged.or_(raw(arrays.is_deep.format(x=stored))) if arrays.is_deep else is_ragged
         problems.append((is_ragged, nodes.literal(str(ragged_scores(request.names[role], width)))))
-    layers.add({"problem": layers.sql(nodes.case(*problems))})
-    checked = layers.rows.copy()
     scores = {role: arrays.at.format(x=f"t.{of}", y=request.columns[role].place) for role, of in lists.items()}
-    layers.add(scores, nodes.unless_failing(nodes.col("problem", "t"), scan.dialect))
+    layers.add_unless(problems, scores)
     columns = {role: scan.request.columns[lists.get(role, role)] for role in request.columns}
     scan = layers.finished({role: scan.types[of].element or scan.types[of] for role, of in lists.items()})
-    return replace(scan, request=replace(request, columns=columns), checked=(checked,))
+    return replace(scan, request=replace(request, columns=columns))
 
 
 def first_width(scan: Scan, role: str) -> Node:

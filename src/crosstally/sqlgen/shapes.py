@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -42,6 +42,12 @@ class Layers:
         self.rows = select.from_(self.rows.subquery("t", copy=False), copy=False).where(where, copy=False)
         if fenced and self.arrays.fence:
             self.rows = self.rows.offset(0, copy=False)
+
+    def add_unless(self, problems: Sequence[tuple[Node, Node]], columns: Mapping[str, str]) -> None:
+        """`add`, but fail on a row that passes a problem's test, with its message."""
+        self.add({"problem": self.sql(nodes.case(*problems))})
+        self.scan = replace(self.scan, checked=(*self.scan.checked, self.rows.copy()))
+        self.add(columns, nodes.unless_failing(nodes.col("problem", "t"), self.scan.dialect))
 
     def unnest(self, lists: Mapping[str, str]) -> None:
         """A row for each place in the lists. One that is null or shorter gives nulls."""
@@ -126,10 +132,7 @@ def _flattened(scan: Scan) -> Scan:
         for role in others
     ]
     if problems:
-        layers.add({"problem": layers.sql(nodes.case(*problems))})
-        checked = layers.rows.copy()
-        layers.add({}, nodes.unless_failing(nodes.col("problem", "t"), scan.dialect))
-        layers.scan = replace(scan, checked=(*scan.checked, checked))
+        layers.add_unless(problems, {})
     # A fixed-size array cannot be one null.
     lists = {r: f"t.{r}[:]" if scan.types[r].width else f"t.{r}" for r in elements}
     layers.unnest(

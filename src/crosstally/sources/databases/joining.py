@@ -11,7 +11,7 @@ from crosstally.errors import CrosstallyError, plural
 from crosstally.model.request import Request
 from crosstally.sources.base import Source, field_path, position
 from crosstally.sources.databases.connect import SqlSource
-from crosstally.sources.databases.session import Session, explained
+from crosstally.sources.databases.session import Session
 from crosstally.sources.joined import SIDES, Joined
 from crosstally.sqlgen import joins, nodes
 from crosstally.sqlgen.cells import Scan
@@ -27,7 +27,7 @@ def joined_there(joined: Joined, request: Request) -> tuple[Source, Request] | N
     """The join as a query, unless the two sources have different connections."""
     if not (tables := on_one_connection(joined)):
         return None
-    with tables[0].session() as session, explained("Cannot join the tables", session.secrets), session.reading():
+    with tables[0].reading("Cannot join the tables") as session:
         types = [session.columns(table.origin) for table in tables]
         sides = _sides(joined, tables, [[name for name, _ in own] for own in types], session.dialect)
         for title, side, own in zip(SIDES, sides[: 2 - joined.many], types, strict=False):
@@ -49,7 +49,7 @@ def joined_in_text(joined: Joined, tables: Sequence[SqlSource], request: Request
         request = replace(request, columns={role: columns[role] for role in request.columns})
         own = [[*joined.on, *(name for side, name in names.values() if side == place)] for place in (0, 1)]
     else:
-        with tables[0].session() as session, explained("Cannot join the tables", session.secrets), session.reading():
+        with tables[0].reading("Cannot join the tables") as session:
             own = [[name for name, _ in session.columns(table.origin)] for table in tables]
     sides = _sides(joined, tables, [list(dict.fromkeys(each)) for each in own], dialect)
     for place, title in enumerate(SIDES[: 2 - joined.many]):

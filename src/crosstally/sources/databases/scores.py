@@ -17,7 +17,7 @@ from crosstally.formulas.terms import RowTerm
 from crosstally.labels.scores import SCORED, Bins, ScoreCells, ScoreTask
 from crosstally.model.cells import Cells
 from crosstally.model.request import Request
-from crosstally.sources.databases.session import Database, Session, explained
+from crosstally.sources.databases.session import Database, Session
 from crosstally.sources.frames import PolarsFrame
 from crosstally.sources.peeking import Shape
 from crosstally.sources.streams import ArrowStream
@@ -107,7 +107,7 @@ def shapes_in(source: Database, request: Request) -> dict[str, Shape]:
     """From the columns' types, and one row for a width that they do not state."""
     roles = ["actual", *request.scores]
     found = dict.fromkeys(roles, Shape())
-    with source.session() as session, explained(f"Cannot read {source.origin}", session.secrets), session.reading():
+    with source.reading() as session:
         if not session.dialect.arrays:
             return found
         columns = {role: request.columns[role] for role in roles}

@@ -169,8 +169,15 @@ class Database(Source):
     def session(self, *, writing: bool = False) -> AbstractContextManager[Session]: ...
 
     @contextmanager
+    def reading(self, failure: str = "") -> Iterator[Session]:
+        """A session whose errors start with `failure`."""
+        failure = failure or f"Cannot read {self.origin}"
+        with self.session() as session, explained(failure, session.secrets), session.reading():
+            yield session
+
+    @contextmanager
     def scanning(self, request: Request) -> Iterator[tuple[Session, Scan]]:
-        with self.session() as session, explained(f"Cannot read {self.origin}", session.secrets), session.reading():
+        with self.reading() as session:
             yield session, session.scan(self.origin, request)
 
     def columns(self, request: Request) -> dict[Any, bool]:
