@@ -224,7 +224,7 @@ def explained(doing: str, secrets: Sequence[str] = ()) -> Iterator[None]:
             raise CrosstallyError(ours[0]) from None
         # SQLite has no function that raises, so its message travels as a bad JSON path.
         if ours := re.match(r"(?:\S+ )?(?:JSON path error near|bad JSON path:) 'crosstally: (.*)'", cause):
-            raise CrosstallyError(f"{doing}: {ours[1]}") from None
+            raise CrosstallyError(f"{doing}: {ours[1]}".replace("''", "'")) from None
         # What follows the first lines is the statement, a plan or a stack.
         lines = re.split(r"\n\s*(?:\n|LINE \d|\[SQL|JVM stack|at |'?\w+ \[)", cause)[0].split()
         raise DatabaseError(
