@@ -29,9 +29,9 @@ from crosstally.api.keywords import Baseline, Keys, Values
 from crosstally.model.options import Average, Engine, IfExists, Missing, Output
 """
 ARRAY = "NDArray[Any]"
-WHOLE = {"by": "None = None", "output": "None = None"}
+WHOLE = dict.fromkeys(["by", "output", "ci"], "None = None") | {"support": "Literal[False] = False"}
 # An overload may narrow these, so they stay out of the shared TypedDicts.
-NARROWED = ("data", "output", "pos_label", "threshold")
+NARROWED = ("data", "output", "pos_label", "threshold", "ci", "support")
 
 
 def either_form(narrowed, result):

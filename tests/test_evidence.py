@@ -139,6 +139,9 @@ def test_copies_of_a_row_in_one_cluster_are_no_evidence(function, columns):
 
 @pytest.mark.parametrize("function", [ct.f1_score, ct.roc_auc_score])
 @pytest.mark.parametrize("option", [{"ci": 0.95}, {"support": True}])
-def test_without_by_there_is_no_table_to_add_to(function, option):
-    with pytest.raises(ct.CrosstallyError, match="pass by"):
-        function([0, 1], [0, 1], **option)
+@pytest.mark.parametrize("kind", [pl.DataFrame, pl.LazyFrame])
+def test_without_by_the_table_is_that_of_one_group(function, option, kind):
+    frame = kind({"y": [0, 1, 1, 0, 1], "p": [0, 1, 0, 0, 1], "g": 0})
+    whole, grouped = (function(frame, "y", "p", by=by, **option).lazy().collect() for by in (None, "g"))
+    assert whole.height > 0
+    assert whole.equals(grouped.drop("g"))

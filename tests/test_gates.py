@@ -138,3 +138,24 @@ def test_a_baseline_that_answers_another_question_is_refused():
             ct.check(rows, "y", "p", require="delta.micro.fn<=0", baseline=baseline, **options)
     report = ct.classification_report(rows, "y", "p", by="k", metrics=["fn"], baseline=ct.tally(rows, "y", "p"))
     assert report["fn_delta"].isna().all()
+
+
+@pytest.mark.parametrize(("count", "gate"), [(ct.tally, "accuracy"), (ct.score_tally, "roc_auc")])
+@pytest.mark.parametrize("where", ["k = 'eu'", "k = 'eu' AND day >= '2026-03-08' AND y < 2", pl.col("k") == "eu"])
+def test_a_filter_chooses_the_baselines_slices_but_not_its_times(count, gate, where):
+    """Against all of the baseline, the fall in eu would pass for a gain."""
+    last = pl.DataFrame({"k": ["eu"] * 4 + ["us"] * 8, "day": "2026-03-01", "y": [0, 1] * 6})
+    last = last.with_columns(p=pl.when(k="eu").then("y").otherwise(1 - pl.col("y")))
+    now = last.with_columns(day=pl.lit("2026-03-08"), p=pl.Series([1, 1, 0, 1] * 3))
+    keywords = {"require": f"delta.{gate}>=0", "baseline": count(last, "y", "p", by=["k", "day"])}
+    assert ct.check(now, "y", "p", where=where, **keywords).table["value"].to_list() == [-0.25]
+    counted = count(now, "y", "p", by="k").rollup("k")
+    assert ct.check(counted, by=[], where="k = 'eu'", **keywords).table["value"].to_list() == [-0.25]
+    with pytest.raises(ct.CrosstallyError, match="leaves none of the baseline's rows"):
+        ct.check(now.with_columns(k=pl.lit("uk")), "y", "p", where="k = 'uk'", **keywords)
+
+
+def test_a_report_says_which_keys_the_baseline_lacks(run, tmp_path):
+    rows(ROWS).write_csv(tmp_path / "rows.csv")
+    run("tally", "rows.csv", "y", "p", "-o", "last.parquet")
+    assert "not split by 'k'" in run("report", "rows.csv", "y", "p", "--by", "k", "--baseline", "last.parquet").stdout

@@ -190,3 +190,24 @@ def test_fixed_digits_stay(run, tmp_path):
     for flags, expected in ((["--digits", "2"], "0.91 [0.91, 0.91]"), ([], "0.9100 [0.9096, 0.9104]")):
         lines = run("report", big, "--ci", "0.95", "--metrics", "accuracy", "--format", "markdown", *flags).stdout
         assert [expected in line for line in lines.splitlines()[2:6]] == [False, False, True, True]
+
+
+@pytest.mark.parametrize(("y", "options"), [([["a", "b"]] * 7, []), (list("aabbbbb"), ["--labels", "a"])])
+def test_a_slices_support_is_its_rows(run, tmp_path, y, options):
+    pl.DataFrame({"y": y, "p": y, "k": "eu"}).write_parquet(tmp_path / "rows.parquet")
+    page = run("report", "rows.parquet", "y", "p", "--by", "k", "--format", "html", *options).stdout
+    assert re.search(r"Slices, worst first.*?<td>(\d+)</td><td class=.bar", page, re.S)[1] == "7"
+
+
+@pytest.mark.parametrize(("strays", "verdict"), [(1, "within noise"), (40, "more than noise")])
+def test_one_stray_prediction_is_noise_though_it_moves_the_macro_average(run, tmp_path, strays, verdict):
+    ct.tally(["a", "b"], ["a", "b"], counts=[900, 100]).save(tmp_path / "last.parquet")
+    ct.tally(list("aab"), list("azb"), counts=[900 - strays, strays, 100]).save(tmp_path / "now.parquet")
+    page = run("report", "now.parquet", "--baseline", "last.parquet", "--format", "html").stdout
+    assert re.search(r"Macro F1 moved by -0\.3\d+, which is ([a-z ]+):", page)[1] == verdict
+
+
+def test_the_heat_map_writes_large_weights_out(run, tmp_path):
+    ct.tally([0, 0], [0, 1], sample_weight=[12345678.4, 0.25]).save(tmp_path / "now.parquet")
+    page = run("report", "now.parquet", "--format", "html").stdout
+    assert re.findall(r'%\)">([^<]*)</td>', page) == ["12,345,678", "0.25"]

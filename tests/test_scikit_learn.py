@@ -202,3 +202,14 @@ def test_grid_search_in_worker_processes():
         for f1 in (ct.f1_score, sk.f1_score)
     ]
     close(*(search.fit(x, y == 1).cv_results_["mean_test_score"] for search in searches))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_a_weighted_kappa_never_ranks_a_files_words_by_the_alphabet(kind, tmp_path):
+    order, path = ["low", "mid", "high"], tmp_path / f"rows.{kind}"
+    y, p = ["low", "mid", "high", "high", "low"], ["mid", "mid", "mid", "high", "low"]
+    getattr(pl.DataFrame({"y": y, "p": p}).cast(pl.Enum(order)), f"write_{kind}")(path)
+    with pytest.raises(ct.CrosstallyError, match="List them in labels"):
+        ct.cohen_kappa_score(path, "y", "p", weights="linear")
+    options = {"weights": "linear", "labels": order}
+    close(ct.cohen_kappa_score(path, "y", "p", **options), sk.cohen_kappa_score(y, p, **options))

@@ -45,8 +45,6 @@ class _ClassScore(TypedDict, total=False):
     missing: Missing
     target_names: Mapping[Any, str] | Iterable[str] | None
     zero_division: float
-    support: bool
-    ci: float | None
     cluster: Values
 
 class _Counting(TypedDict, total=False):
@@ -112,8 +110,6 @@ class _OverallScore(TypedDict, total=False):
     split: str | None
     engine: Engine | None
     missing: Missing
-    support: bool
-    ci: float | None
     cluster: Values
 
 class _Querying(TypedDict, total=False):
@@ -140,8 +136,6 @@ class _RankScore(TypedDict, total=False):
     sheet: str | None
     storage_options: Mapping[str, Any] | None
     missing: Missing
-    support: bool
-    ci: float | None
     cluster: Values
 
 class _Ranking(TypedDict, total=False):
@@ -215,8 +209,8 @@ class _Showing(TypedDict, total=False):
 
 @overload
 def accuracy_score(tally: Tally, /, normalised: bool = True, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_OverallScore]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_OverallScore]) -> Any: ...
 @overload
 def accuracy_score(y_true: Any, y_pred: Any, normalised: bool = True, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -224,29 +218,31 @@ def accuracy_score(y_true: Any, y_pred: Any, normalised: bool = True, *, by: Non
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', output: None = None, support: bool = False, ci: float | None = None,
+    missing: Missing = 'error', output: None = None, support: Literal[False] = False, ci: None = None,
     cluster: Values = None) -> float:
     """The share of rows predicted right, or with `normalised=False` how many."""
 @overload
 def accuracy_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *,
     by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_OverallScore]) -> float: ...
+    output: None = None, support: Literal[False] = False, ci: None = None, **options: Unpack[_OverallScore]) -> float: ...
 @overload
 def accuracy_score(y_true: Any, y_pred: Any, normalised: bool = True, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def accuracy_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *, by: Keys,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> _Polars: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_OverallScore]) -> _Polars: ...
 @overload
 def accuracy_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     normalised: bool = True, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., normalised: bool = True,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_OverallScore]) -> Any: ...
+    output: Output | None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
 def balanced_accuracy_score(y_true: Any, y_pred: Any, *, adjusted: bool = False, by: None = None,
@@ -255,29 +251,30 @@ def balanced_accuracy_score(y_true: Any, y_pred: Any, *, adjusted: bool = False,
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', output: None = None, support: bool = False, ci: float | None = None,
+    missing: Missing = 'error', output: None = None, support: Literal[False] = False, ci: None = None,
     cluster: Values = None) -> float:
     """The mean recall of the classes in the truth. `adjusted` rescales it so that chance scores 0."""
 @overload
 def balanced_accuracy_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, adjusted: bool = False,
     by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_OverallScore]) -> float: ...
+    output: None = None, support: Literal[False] = False, ci: None = None, **options: Unpack[_OverallScore]) -> float: ...
 @overload
 def balanced_accuracy_score(y_true: Any, y_pred: Any, *, adjusted: bool = False, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def balanced_accuracy_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, adjusted: bool = False,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> _Polars: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_OverallScore]) -> _Polars: ...
 @overload
 def balanced_accuracy_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
     adjusted: bool = False, by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
+    output: None = None, support: bool = False, ci: float | None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def balanced_accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., adjusted: bool = False,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_OverallScore]) -> Any: ...
+    output: Output | None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
 def check(y_true: Any, y_pred: Any, *, require: str | Iterable[str], baseline: Baseline | None = None,
@@ -315,18 +312,18 @@ def class_likelihood_ratios(y_true: Any, y_pred: Any, *,
 @overload
 def class_likelihood_ratios(table: object, /, y_true: str | pl.Expr, y_pred: Any, *,
     replace_undefined_by: float | Mapping[str, float] = ..., by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_OverallScore]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_OverallScore]) -> Any: ...
 @overload
 def class_likelihood_ratios(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     replace_undefined_by: float | Mapping[str, float] = ..., by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_OverallScore]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
 def classification_error(tally: Tally, /, normalised: bool = True, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_OverallScore]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_OverallScore]) -> Any: ...
 @overload
 def classification_error(y_true: Any, y_pred: Any, normalised: bool = True, *, by: None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -334,29 +331,31 @@ def classification_error(y_true: Any, y_pred: Any, normalised: bool = True, *, b
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', output: None = None, support: bool = False, ci: float | None = None,
+    missing: Missing = 'error', output: None = None, support: Literal[False] = False, ci: None = None,
     cluster: Values = None) -> float:
     """The share of rows predicted wrong, or with `normalised=False` how many."""
 @overload
 def classification_error(table: object, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *,
     by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_OverallScore]) -> float: ...
+    output: None = None, support: Literal[False] = False, ci: None = None, **options: Unpack[_OverallScore]) -> float: ...
 @overload
 def classification_error(y_true: Any, y_pred: Any, normalised: bool = True, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def classification_error(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, normalised: bool = True, *,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> _Polars: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_OverallScore]) -> _Polars: ...
 @overload
 def classification_error(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     normalised: bool = True, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def classification_error(*columns: Any, y_true: Values = ..., y_pred: Values = ..., normalised: bool = True,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_OverallScore]) -> Any: ...
+    output: Output | None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
 def classification_report(y_true: Any, y_pred: Any, *, by: Keys | None = None,
@@ -404,32 +403,34 @@ def cohen_kappa_score(y_true: Any, y_pred: Any, *, weights: Literal['linear', 'q
     ignore_case: bool = False, header: bool = True, sheet: str | None = None,
     storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
     split: str | None = None, engine: Engine | None = None, missing: Missing = 'error', output: None = None,
-    support: bool = False, ci: float | None = None, cluster: Values = None) -> float:
+    support: Literal[False] = False, ci: None = None, cluster: Values = None) -> float:
     """Agreement beyond chance. `weights` makes a miss cost its distance in the order of the classes."""
 @overload
 def cohen_kappa_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, *,
     weights: Literal['linear', 'quadratic'] | None = None, replace_undefined_by: float = ..., by: None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> float: ...
+    support: Literal[False] = False, ci: None = None, **options: Unpack[_OverallScore]) -> float: ...
 @overload
 def cohen_kappa_score(y_true: Any, y_pred: Any, *, weights: Literal['linear', 'quadratic'] | None = None,
     replace_undefined_by: float = ..., by: Keys, data: None = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def cohen_kappa_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *,
     weights: Literal['linear', 'quadratic'] | None = None, replace_undefined_by: float = ..., by: Keys,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> _Polars: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_OverallScore]) -> _Polars: ...
 @overload
 def cohen_kappa_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
     weights: Literal['linear', 'quadratic'] | None = None, replace_undefined_by: float = ..., by: Keys,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def cohen_kappa_score(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     weights: Literal['linear', 'quadratic'] | None = None, replace_undefined_by: float = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_OverallScore]) -> Any: ...
+    output: Output | None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
 def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
@@ -532,8 +533,8 @@ def confusion_matrix(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
 
 @overload
 def f1_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_ClassScore]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def f1_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -542,40 +543,44 @@ def f1_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    zero_division: float = 0.0, output: None = None, support: Literal[False] = False, ci: None = None,
     cluster: Values = None) -> NDArray[Any]:
     """2tp / (2tp + fp + fn): the harmonic mean of precision and recall."""
 @overload
 def f1_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, by: None = None,
     data: Any = None, pos_label: None = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
+    support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def f1_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: Literal[False] = False,
+    ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def f1_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> float: ...
+    support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def f1_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def f1_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *, by: Keys,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> _Polars: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def f1_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def f1_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
+    output: Output | None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def false_negative_rate(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_ClassScore]) -> Any: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def false_negative_rate(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -584,41 +589,44 @@ def false_negative_rate(y_true: Any, y_pred: Any, average: None = None, *, by: N
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    zero_division: float = 0.0, output: None = None, support: Literal[False] = False, ci: None = None,
     cluster: Values = None) -> NDArray[Any]:
     """fn / (fn + tp): how much of a class is missed."""
 @overload
 def false_negative_rate(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
     by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
+    output: None = None, support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def false_negative_rate(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: Literal[False] = False,
+    ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def false_negative_rate(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *,
     by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_ClassScore]) -> float: ...
+    output: None = None, support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def false_negative_rate(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys,
     data: None = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def false_negative_rate(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None,
     *, by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> _Polars: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def false_negative_rate(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def false_negative_rate(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     average: Average | None = ..., by: Keys | None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
+    threshold: float | None = None, output: Output | None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def false_positive_rate(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_ClassScore]) -> Any: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def false_positive_rate(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -627,41 +635,44 @@ def false_positive_rate(y_true: Any, y_pred: Any, average: None = None, *, by: N
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    zero_division: float = 0.0, output: None = None, support: Literal[False] = False, ci: None = None,
     cluster: Values = None) -> NDArray[Any]:
     """fp / (fp + tn): the rate of false alarms."""
 @overload
 def false_positive_rate(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
     by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
+    output: None = None, support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def false_positive_rate(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: Literal[False] = False,
+    ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def false_positive_rate(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *,
     by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_ClassScore]) -> float: ...
+    output: None = None, support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def false_positive_rate(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys,
     data: None = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def false_positive_rate(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None,
     *, by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> _Polars: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def false_positive_rate(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def false_positive_rate(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     average: Average | None = ..., by: Keys | None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
+    threshold: float | None = None, output: Output | None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def fbeta_score(tally: Tally, /, average: Average | None = None, *, beta: float, by: Keys | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_ClassScore]) -> Any: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def fbeta_score(y_true: Any, y_pred: Any, average: None = None, *, beta: float, by: None = None,
     data: Any = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -670,36 +681,39 @@ def fbeta_score(y_true: Any, y_pred: Any, average: None = None, *, beta: float, 
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    zero_division: float = 0.0, output: None = None, support: Literal[False] = False, ci: None = None,
     cluster: Values = None) -> NDArray[Any]:
     """The F-score that values recall `beta` times as much as precision. It averages as `f1_score` does."""
 @overload
 def fbeta_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, beta: float,
     by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
+    output: None = None, support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def fbeta_score(y_true: Any, y_pred: Any, average: Average, *, beta: float, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: Literal[False] = False,
+    ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def fbeta_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, beta: float,
     by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_ClassScore]) -> float: ...
+    output: None = None, support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def fbeta_score(y_true: Any, y_pred: Any, average: Average | None = None, *, beta: float, by: Keys,
     data: None = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def fbeta_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
     beta: float, by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_ClassScore]) -> _Polars: ...
+    output: None = None, support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def fbeta_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, beta: float, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def fbeta_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     beta: float, by: Keys | None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
+    threshold: float | None = None, output: Output | None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def format_report(y_true: Any, y_pred: Any, *, digits: int | None = None, by: Keys | None = None,
@@ -733,33 +747,34 @@ def hamming_loss(y_true: Any, y_pred: Any, *, by: None = None, data: Any = None,
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', output: None = None, support: bool = False, ci: float | None = None,
+    missing: Missing = 'error', output: None = None, support: Literal[False] = False, ci: None = None,
     cluster: Values = None) -> float:
     """The share of all the rows' labels that are wrong. With one label a row, it is the share of rows."""
 @overload
 def hamming_loss(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: Literal[False] = False,
+    ci: None = None, **options: Unpack[_OverallScore]) -> float: ...
 @overload
 def hamming_loss(y_true: Any, y_pred: Any, *, by: Keys, data: None = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def hamming_loss(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> _Polars: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_OverallScore]) -> _Polars: ...
 @overload
 def hamming_loss(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def hamming_loss(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_OverallScore]) -> Any: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
 def jaccard_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_ClassScore]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def jaccard_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -768,35 +783,39 @@ def jaccard_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = 
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    zero_division: float = 0.0, output: None = None, support: Literal[False] = False, ci: None = None,
     cluster: Values = None) -> NDArray[Any]:
     """tp / (tp + fp + fn): intersection over union."""
 @overload
 def jaccard_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
     by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
+    output: None = None, support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def jaccard_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: Literal[False] = False,
+    ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def jaccard_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> float: ...
+    support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def jaccard_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def jaccard_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> _Polars: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def jaccard_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def jaccard_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
+    output: Output | None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def matthews_corrcoef(y_true: Any, y_pred: Any, *, by: None = None, data: Any = None,
@@ -805,28 +824,29 @@ def matthews_corrcoef(y_true: Any, y_pred: Any, *, by: None = None, data: Any = 
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', output: None = None, support: bool = False, ci: float | None = None,
+    missing: Missing = 'error', output: None = None, support: Literal[False] = False, ci: None = None,
     cluster: Values = None) -> float:
     """The correlation of truth and prediction, from -1 to 1. It is 0 where either has one class."""
 @overload
 def matthews_corrcoef(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> float: ...
+    support: Literal[False] = False, ci: None = None, **options: Unpack[_OverallScore]) -> float: ...
 @overload
 def matthews_corrcoef(y_true: Any, y_pred: Any, *, by: Keys, data: None = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def matthews_corrcoef(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> _Polars: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_OverallScore]) -> _Polars: ...
 @overload
 def matthews_corrcoef(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_OverallScore]) -> pd.DataFrame: ...
 @overload
 def matthews_corrcoef(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_OverallScore]) -> Any: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
 def multilabel_confusion_matrix(y_true: Any, y_pred: Any, *, samplewise: bool = False, by: Keys | None = None,
@@ -849,8 +869,8 @@ def multilabel_confusion_matrix(*columns: Any, y_true: Values = ..., y_pred: Val
 
 @overload
 def npv_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_ClassScore]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def npv_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -859,35 +879,39 @@ def npv_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    zero_division: float = 0.0, output: None = None, support: Literal[False] = False, ci: None = None,
     cluster: Values = None) -> NDArray[Any]:
     """tn / (tn + fn): the negative predictive value."""
 @overload
 def npv_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, by: None = None,
     data: Any = None, pos_label: None = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
+    support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def npv_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: Literal[False] = False,
+    ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def npv_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> float: ...
+    support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def npv_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def npv_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> _Polars: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def npv_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def npv_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
+    output: Output | None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def precision_recall_fscore_support(y_true: Any, y_pred: Any, average: Average | None = None, *,
@@ -903,18 +927,18 @@ def precision_recall_fscore_support(y_true: Any, y_pred: Any, average: Average |
 @overload
 def precision_recall_fscore_support(table: object, /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, beta: float = 1.0, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_ClassScore]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def precision_recall_fscore_support(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     average: Average | None = ..., beta: float = 1.0, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_ClassScore]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def precision_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_ClassScore]) -> Any: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def precision_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -923,40 +947,44 @@ def precision_score(y_true: Any, y_pred: Any, average: None = None, *, by: None 
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    zero_division: float = 0.0, output: None = None, support: Literal[False] = False, ci: None = None,
     cluster: Values = None) -> NDArray[Any]:
     """tp / (tp + fp): how often a prediction is right."""
 @overload
 def precision_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
     by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
+    output: None = None, support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def precision_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: Literal[False] = False,
+    ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def precision_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> float: ...
+    support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def precision_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def precision_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> _Polars: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def precision_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def precision_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
+    output: Output | None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def recall_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_ClassScore]) -> Any: ...
+    pos_label: Any = None, threshold: float | None = None, output: Output | None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def recall_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -965,40 +993,44 @@ def recall_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = N
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    zero_division: float = 0.0, output: None = None, support: Literal[False] = False, ci: None = None,
     cluster: Values = None) -> NDArray[Any]:
     """tp / (tp + fn): how much of a class is found."""
 @overload
 def recall_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *, by: None = None,
     data: Any = None, pos_label: None = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
+    support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def recall_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: Literal[False] = False,
+    ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def recall_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *, by: None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> float: ...
+    support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def recall_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def recall_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> _Polars: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def recall_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def recall_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
+    output: Output | None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def specificity_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None,
     data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_ClassScore]) -> Any: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
 @overload
 def specificity_score(y_true: Any, y_pred: Any, average: None = None, *, by: None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -1007,35 +1039,39 @@ def specificity_score(y_true: Any, y_pred: Any, average: None = None, *, by: Non
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
     threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
     missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None, support: bool = False, ci: float | None = None,
+    zero_division: float = 0.0, output: None = None, support: Literal[False] = False, ci: None = None,
     cluster: Values = None) -> NDArray[Any]:
     """tn / (tn + fp): the true negative rate."""
 @overload
 def specificity_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: None = None, *,
     by: None = None, data: Any = None, pos_label: None = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
+    output: None = None, support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> NDArray[Any]: ...
 @overload
 def specificity_score(y_true: Any, y_pred: Any, average: Average, *, by: None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> float: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: Literal[False] = False,
+    ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def specificity_score(table: object, /, y_true: str | pl.Expr, y_pred: Any, average: Average, *,
     by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_ClassScore]) -> float: ...
+    output: None = None, support: Literal[False] = False, ci: None = None, **options: Unpack[_ClassScore]) -> float: ...
 @overload
 def specificity_score(y_true: Any, y_pred: Any, average: Average | None = None, *, by: Keys, data: None = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    pos_label: Any = None, threshold: float | None = None, output: None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def specificity_score(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, average: Average | None = None, *,
     by: Keys, data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_ClassScore]) -> _Polars: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_ClassScore]) -> _Polars: ...
 @overload
 def specificity_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any,
     average: Average | None = None, *, by: Keys, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
+    threshold: float | None = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> pd.DataFrame: ...
 @overload
 def specificity_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., average: Average | None = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: Output | None = None, **options: Unpack[_ClassScore]) -> Any: ...
+    output: Output | None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_ClassScore]) -> Any: ...
 
 @overload
 def tally(y_true: Any, y_pred: Any, *, by: Keys | None = None, id: str | None = None, data: Any = None,
@@ -1158,27 +1194,32 @@ def average_precision_score(y_true: Any, y_score: Any, *, average: str = ..., by
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = 1, ignore: Any = (),
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None, support: bool = False, ci: float | None = None, cluster: Values = None) -> float:
+    output: None = None, support: Literal[False] = False, ci: None = None, cluster: Values = None) -> float:
     """The mean of the precision at each positive row's score, with no interpolation."""
 @overload
 def average_precision_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, average: str = ...,
-    by: None = None, data: Any = None, pos_label: Any = 1, output: None = None, **options: Unpack[_RankScore]) -> float: ...
+    by: None = None, data: Any = None, pos_label: Any = 1, output: None = None, support: Literal[False] = False,
+    ci: None = None, **options: Unpack[_RankScore]) -> float: ...
 @overload
 def average_precision_score(y_true: Any, y_score: Any, *,
     average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys, data: None = None,
-    pos_label: Any = 1, output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
+    pos_label: Any = 1, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def average_precision_score(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *,
     average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys, data: Any = None,
-    pos_label: Any = 1, output: None = None, **options: Unpack[_RankScore]) -> _Polars: ...
+    pos_label: Any = 1, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_RankScore]) -> _Polars: ...
 @overload
 def average_precision_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any,
     *, average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys, data: Any = None,
-    pos_label: Any = 1, output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
+    pos_label: Any = 1, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def average_precision_score(*columns: Any, y_true: Values = ..., y_score: Values = ...,
     average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', by: Keys | None = None,
-    data: Any = None, pos_label: Any = 1, output: Output | None = None, **options: Unpack[_RankScore]) -> Any: ...
+    data: Any = None, pos_label: Any = 1, output: Output | None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_RankScore]) -> Any: ...
 
 @overload
 def best_threshold(tally: Tally, /, metric: str | None = None, *, require: str | Iterable[str] = (),
@@ -1224,27 +1265,29 @@ def brier_score_loss(y_true: Any, y_proba: Any, *, scale_by_half: bool | Literal
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None, support: bool = False, ci: float | None = None, cluster: Values = None) -> float:
+    output: None = None, support: Literal[False] = False, ci: None = None, cluster: Values = None) -> float:
     """The mean squared error of the probabilities. By default it is halved for two classes, to lie in 0 to 1."""
 @overload
 def brier_score_loss(table: object, /, y_true: str | pl.Expr, y_proba: Any, *,
     scale_by_half: bool | Literal['auto'] = 'auto', by: None = None, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_RankScore]) -> float: ...
+    output: None = None, support: Literal[False] = False, ci: None = None, **options: Unpack[_RankScore]) -> float: ...
 @overload
 def brier_score_loss(y_true: Any, y_proba: Any, *, scale_by_half: bool | Literal['auto'] = 'auto', by: Keys,
-    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
+    data: None = None, pos_label: Any = None, output: None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def brier_score_loss(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *,
     scale_by_half: bool | Literal['auto'] = 'auto', by: Keys, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_RankScore]) -> _Polars: ...
+    output: None = None, support: bool = False, ci: float | None = None, **options: Unpack[_RankScore]) -> _Polars: ...
 @overload
 def brier_score_loss(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_proba: Any, *,
     scale_by_half: bool | Literal['auto'] = 'auto', by: Keys, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
+    output: None = None, support: bool = False, ci: float | None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def brier_score_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ...,
     scale_by_half: bool | Literal['auto'] = 'auto', by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_RankScore]) -> Any: ...
+    pos_label: Any = None, output: Output | None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_RankScore]) -> Any: ...
 
 @overload
 def calibration_error(y_true: Any, y_proba: Any, *, n_bins: int = 10,
@@ -1253,28 +1296,31 @@ def calibration_error(y_true: Any, y_proba: Any, *, n_bins: int = 10,
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None, support: bool = False, ci: float | None = None, cluster: Values = None) -> float:
+    output: None = None, support: Literal[False] = False, ci: None = None, cluster: Values = None) -> float:
     """The expected calibration error: the mean gap between `calibration_table`'s score and rate, by the bins' weight."""
 @overload
 def calibration_error(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: None = None, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> float: ...
+    pos_label: Any = None, output: None = None, support: Literal[False] = False, ci: None = None,
+    **options: Unpack[_RankScore]) -> float: ...
 @overload
 def calibration_error(y_true: Any, y_proba: Any, *, n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys, data: None = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
+    output: None = None, support: bool = False, ci: float | None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def calibration_error(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *, n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_RankScore]) -> _Polars: ...
+    output: None = None, support: bool = False, ci: float | None = None, **options: Unpack[_RankScore]) -> _Polars: ...
 @overload
 def calibration_error(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_proba: Any, *,
     n_bins: int = 10, strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys, data: Any = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
+    pos_label: Any = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def calibration_error(*columns: Any, y_true: Values = ..., y_proba: Values = ..., n_bins: int = 10,
     strategy: Literal['uniform', 'quantile'] = 'uniform', by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_RankScore]) -> Any: ...
+    pos_label: Any = None, output: Output | None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_RankScore]) -> Any: ...
 
 @overload
 def calibration_table(y_true: Any, y_proba: Any, *, n_bins: int = 10,
@@ -1341,25 +1387,28 @@ def log_loss(y_true: Any, y_proba: Any, *, normalize: bool = True, by: None = No
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None, support: bool = False, ci: float | None = None, cluster: Values = None) -> float:
+    output: None = None, support: Literal[False] = False, ci: None = None, cluster: Values = None) -> float:
     """The mean of -log(probability of the actual class), or with `normalize=False` the sum."""
 @overload
 def log_loss(table: object, /, y_true: str | pl.Expr, y_proba: Any, *, normalize: bool = True, by: None = None,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> float: ...
+    data: Any = None, pos_label: Any = None, output: None = None, support: Literal[False] = False,
+    ci: None = None, **options: Unpack[_RankScore]) -> float: ...
 @overload
 def log_loss(y_true: Any, y_proba: Any, *, normalize: bool = True, by: Keys, data: None = None,
-    pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
+    pos_label: Any = None, output: None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def log_loss(table: _Polars, /, y_true: str | pl.Expr, y_proba: Any, *, normalize: bool = True, by: Keys,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> _Polars: ...
+    data: Any = None, pos_label: Any = None, output: None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_RankScore]) -> _Polars: ...
 @overload
 def log_loss(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_proba: Any, *,
     normalize: bool = True, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_RankScore]) -> pd.DataFrame: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def log_loss(*columns: Any, y_true: Values = ..., y_proba: Values = ..., normalize: bool = True,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, output: Output | None = None,
-    **options: Unpack[_RankScore]) -> Any: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_RankScore]) -> Any: ...
 
 @overload
 def precision_recall_curve(y_true: Any, y_score: Any, *, drop_intermediate: bool = False, by: None = None,
@@ -1396,32 +1445,34 @@ def roc_auc_score(y_true: Any, y_score: Any, *, average: str = ..., max_fpr: flo
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None, support: bool = False, ci: float | None = None, cluster: Values = None) -> float:
+    output: None = None, support: Literal[False] = False, ci: None = None, cluster: Values = None) -> float:
     """The area under the ROC curve, exact under ties. It is NaN for a group with one class."""
 @overload
 def roc_auc_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, average: str = ...,
     max_fpr: float | None = None, multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: None = None,
-    data: Any = None, pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> float: ...
+    data: Any = None, pos_label: Any = None, output: None = None, support: Literal[False] = False,
+    ci: None = None, **options: Unpack[_RankScore]) -> float: ...
 @overload
 def roc_auc_score(y_true: Any, y_score: Any, *,
     average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', max_fpr: float | None = None,
     multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: Keys, data: None = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
+    output: None = None, support: bool = False, ci: float | None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def roc_auc_score(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *,
     average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', max_fpr: float | None = None,
     multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: Keys, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_RankScore]) -> _Polars: ...
+    output: None = None, support: bool = False, ci: float | None = None, **options: Unpack[_RankScore]) -> _Polars: ...
 @overload
 def roc_auc_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any, *,
     average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', max_fpr: float | None = None,
     multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: Keys, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
+    output: None = None, support: bool = False, ci: float | None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def roc_auc_score(*columns: Any, y_true: Values = ..., y_score: Values = ...,
     average: Literal['macro', 'weighted', 'micro', 'samples'] | None = 'macro', max_fpr: float | None = None,
     multi_class: Literal['raise', 'ovr', 'ovo'] = 'raise', by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, output: Output | None = None, **options: Unpack[_RankScore]) -> Any: ...
+    pos_label: Any = None, output: Output | None = None, support: bool = False, ci: float | None = None,
+    **options: Unpack[_RankScore]) -> Any: ...
 
 @overload
 def roc_curve(y_true: Any, y_score: Any, *, drop_intermediate: bool = True, by: None = None, data: Any = None,
@@ -1553,27 +1604,28 @@ def top_k_accuracy_score(y_true: Any, y_score: Any, *, k: int = 2, normalize: bo
     labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
     flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
     sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, missing: Missing = 'error',
-    output: None = None, support: bool = False, ci: float | None = None, cluster: Values = None) -> float:
+    output: None = None, support: Literal[False] = False, ci: None = None, cluster: Values = None) -> float:
     """The share of rows whose class is among the `k` highest scores, or with `normalize=False` how many."""
 @overload
 def top_k_accuracy_score(table: object, /, y_true: str | pl.Expr, y_score: Any, *, k: int = 2,
     normalize: bool = True, by: None = None, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_RankScore]) -> float: ...
+    support: Literal[False] = False, ci: None = None, **options: Unpack[_RankScore]) -> float: ...
 @overload
 def top_k_accuracy_score(y_true: Any, y_score: Any, *, k: int = 2, normalize: bool = True, by: Keys,
-    data: None = None, pos_label: Any = None, output: None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
+    data: None = None, pos_label: Any = None, output: None = None, support: bool = False,
+    ci: float | None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def top_k_accuracy_score(table: _Polars, /, y_true: str | pl.Expr, y_score: Any, *, k: int = 2,
     normalize: bool = True, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_RankScore]) -> _Polars: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_RankScore]) -> _Polars: ...
 @overload
 def top_k_accuracy_score(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_score: Any, *,
     k: int = 2, normalize: bool = True, by: Keys, data: Any = None, pos_label: Any = None, output: None = None,
-    **options: Unpack[_RankScore]) -> pd.DataFrame: ...
+    support: bool = False, ci: float | None = None, **options: Unpack[_RankScore]) -> pd.DataFrame: ...
 @overload
 def top_k_accuracy_score(*columns: Any, y_true: Values = ..., y_score: Values = ..., k: int = 2,
     normalize: bool = True, by: Keys | None = None, data: Any = None, pos_label: Any = None,
-    output: Output | None = None, **options: Unpack[_RankScore]) -> Any: ...
+    output: Output | None = None, support: bool = False, ci: float | None = None, **options: Unpack[_RankScore]) -> Any: ...
 
 @overload
 def write_report(y_true: Any, y_pred: Any, *, into: str | Sequence[str],

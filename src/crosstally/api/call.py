@@ -31,7 +31,7 @@ from crosstally.sources.lazy import PolarsLazy
 from crosstally.sources.tallied import Tallied
 from crosstally.util.remote import StorageOptions
 
-NO_TABLE = "without by, the result is no table"
+NO_TABLE = "without by, ci or support, the result is no table"
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Call:
                 f"A tally takes no {fixed[0] if fixed else 'column names'}: that was fixed when it was counted. "
                 "Count it again to change it."
             )
-        where = options.pop("where", None)
+        where = options.get("where")
         cells = tally.cells if where is None else _filtered(tally.cells, where)
         if (cluster := options.get("cluster")) is not None:
             others = [name for name in cells.by if not (isinstance(cluster, str) and name == cluster)]
@@ -136,14 +136,9 @@ class Call:
         return self
 
     def wants_evidence(self) -> bool:
-        """Whether a single score's table gains its support or its interval."""
+        """Whether a single score comes as a table, with its support or its interval."""
         self.giving_intervals(self.options.ci is not None)
-        wanted = [name for name in ("support", "ci") if getattr(self.options, name)]
-        if wanted and not self.by:
-            raise CrosstallyError(
-                f"{wanted[0]} adds to a table, and {NO_TABLE}. Use classification_report or score_report, or pass by."
-            )
-        return bool(wanted)
+        return self.options.support or self.options.ci is not None
 
     def refuse(self, option: str, reason: str) -> None:
         if getattr(self.options, option) != getattr(Options, option):
@@ -184,7 +179,7 @@ class Call:
         matrix = (matrix_of if sets else Matrix.of)(cells or self.cells_to_score(), self.options, binary=binary)
         if not self.may_be_empty and not self.request.by:
             matrix.require_rows()
-        return matrix
+        return replace(matrix, from_file=isinstance(self.source, Files))
 
     def tidy(
         self,
@@ -222,7 +217,7 @@ def loaded_tally(source: Any, storage_options: StorageOptions = None) -> Tally:
     return Tally.merge(Tally.load(path, storage_options=storage_options) for path in paths)
 
 
-def _key_column(cells: Cells, name: Any) -> Column:
+def key_column(cells: Cells, name: Any) -> Column:
     if not isinstance(name, str) or name not in cells.by:
         raise unknown("key", name, cells.by, "the tally")
     key = cells.frame.get_column(by_roles(len(cells.by))[cells.by.index(name)])
@@ -233,7 +228,7 @@ def _key_column(cells: Cells, name: Any) -> Column:
 def _filtered(cells: Cells, where: Any) -> Cells:
     """These are other rows than the tally's ids stand for."""
     condition = Filter.of(where)
-    kept = kept_rows(condition, [_key_column(cells, name) for name in condition.columns])
+    kept = kept_rows(condition, [key_column(cells, name) for name in condition.columns])
     return replace(cells, frame=cells.frame.filter(kept), origins=(), path=None)
 
 
@@ -243,7 +238,7 @@ def _rolled_up(cells: Cells, by: Any) -> Cells:
         check_key_names([name for name, _ in named], [MODEL])
         named = [(MODEL, MODEL), *named]
     sources = [key.column if isinstance(key, Derived) else key for _, key in named]
-    columns = [_key_column(cells, name) for name in sources]
+    columns = [key_column(cells, name) for name in sources]
     cells = cells.regrouped(sources)
     for role, (_, key), column in zip(by_roles(len(named)), named, columns, strict=True):
         if isinstance(key, Derived):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from crosstally.api.baselines import under_filter
 from crosstally.api.call import Call, loaded_tally
 from crosstally.api.tallies import Tally
 from crosstally.api.verdict import Figures, Verdict
@@ -41,7 +42,7 @@ class Evaluation:
         """Scan the source. `baseline` is a tally, or saved ones. `intervals` may be wanted even without `ci`."""
         for gate in (gate for gate in gates if gate.spread and not call.request.by):
             raise CrosstallyError(f"The gate {gate.text!r} compares groups. Name them with by (--by).")
-        earlier = None if baseline is None else loaded_tally(baseline)
+        earlier = None if baseline is None else under_filter(loaded_tally(baseline), call.options.where)
         call = replace(call, may_be_empty=True) if gates else call
         intervals = intervals or any(gate.target.end for gate in gates)
         call = call.giving_intervals(intervals or call.options.ci is not None)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from crosstally.api.baselines import change_note
 from crosstally.api.call import Call
 from crosstally.api.diagnosis.slices import Search
 from crosstally.api.evaluation import Evaluation
@@ -31,7 +32,7 @@ _PER_LABEL = Layout.report(["precision", "recall", "f1"], None)
 def report(evaluation: Evaluation, layout: Layout) -> Report:
     matrix, notes = evaluation.matrix, _notes(evaluation.matrix)
     if evaluation.baseline is not None:
-        notes.append("Parentheses hold the change from the baseline.")
+        notes.append(change_note(matrix.by[evaluation.models :], evaluation.baseline.by))
     names = len(matrix.by) + len(layout.leading_columns)
     table, totals = evaluation.report(layout), pl.Series(matrix.totals())
     return Report("Classification report", table, names, layout, totals, notes=notes, scoped=bool(layout.averages))

@@ -51,7 +51,7 @@ MEANINGS = {
     "metrics": 'The report\'s columns, by name: "precision", "f1", "f0.5", "mcc", "tp" and so on.',
     "cluster": "A column or vector, or a tally's key. Rows with one value are one draw, for intervals and tests.",
     "ci": "The level of the intervals, such as 0.95. A table gains `<metric>_low` and `<metric>_high`.",
-    "support": "With `by`, add the column `support`: the rows behind each figure, or their weight.",
+    "support": "Give a table with the column `support`: the rows behind each figure, or their weight.",
     "baseline": "A tally of an earlier run, or a saved one's path. A report gains `<metric>_delta`.",
     "require": 'Gates: "accuracy>=0.9", "macro.f1_low>=0.8", "class[fraud].recall>0.7", "delta.each.recall>=-0.02".',
     "digits": "How many decimals to show. By default 2, or more where an interval or a change would round away.",

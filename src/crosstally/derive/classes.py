@@ -10,9 +10,9 @@ import numpy as np
 
 from crosstally.derive.matrix import Matrix
 from crosstally.derive.sets import LabelSets
-from crosstally.errors import CrosstallyError
+from crosstally.errors import CrosstallyError, listing
 from crosstally.formulas.counts import COMPLETENESS_TERMS, ROUNDING, Metric
-from crosstally.util import limits
+from crosstally.util import dtypes, limits
 from crosstally.util.codes import Array, factorize, running_sums, sums
 
 UNORDERED_MESSAGE = (
@@ -108,6 +108,12 @@ class Slots:
         known = self.matrix.listed or len(self.matrix.classes)
         if (self.matrix.actual >= known).any() or (self.code[self.predicted] >= known).any():
             raise CrosstallyError(UNORDERED_MESSAGE)
+        classes = self.matrix.classes
+        if self.matrix.from_file and not self.matrix.options.listed and known > 2 and dtypes.is_text(classes.dtype):
+            raise CrosstallyError(
+                f"A weighted kappa needs the classes' order, and a file gives none for {listing(classes)}. "
+                "List them in labels (--labels), from lowest to highest."
+            )
         apart = np.abs(self.actual - self.predicted).astype(np.float64)
         return {
             "rank": (np.arange(len(self.code)) - self.starts[self.group]).astype(np.float64),

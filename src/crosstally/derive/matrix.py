@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -31,6 +31,7 @@ class Matrix(Grouped):
     actual: Array
     predictions: list[Array]  # one for each model
     count_sq: Array  # the sum of the squared weights, where intervals were asked for
+    from_file: bool = field(default=False, kw_only=True)  # so its text was sorted, whatever order it once had
 
     @classmethod
     def of(cls, cells: Cells, options: Options, *, binary: bool = False) -> Matrix:

@@ -46,8 +46,11 @@ class Heat:
 
     @classmethod
     def of(cls, classes: pl.Series, counts: Array, shares: Array) -> Heat:
-        form = "{:,.6g}" if counts.dtype.kind == "f" else "{:,}"
         mistakes = counts * (1 - np.eye(*counts.shape))
         cells = zip(counts.tolist(), shares.tolist(), (mistakes / (mistakes.max(initial=0) or 1)).tolist(), strict=True)
-        rows = [list(zip(map(form.format, count), share, heat, strict=True)) for count, share, heat in cells]
+        rows = [list(zip(map(_amount, count), share, heat, strict=True)) for count, share, heat in cells]
         return cls(label(classes.extend_constant(None, counts.shape[1] - len(classes))).to_list(), rows)
+
+
+def _amount(value: float) -> str:
+    return f"{round(value):,}" if value >= 1e5 else f"{value:,.6g}"

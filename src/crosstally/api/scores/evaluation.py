@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from crosstally.api.baselines import under_filter
 from crosstally.api.call import loaded_tally
 from crosstally.api.scores import keys
 from crosstally.api.scores.call import ScoreCall
@@ -45,6 +46,7 @@ class ScoreEvaluation:
         """Scan the source. `baseline` is a score tally, saved ones, or the command's JSON output."""
         metrics = [*layout.metrics, *_gated(gates)]
         earlier = None if baseline is None else _loaded(baseline)
+        earlier = under_filter(earlier, task.request.options.where) if isinstance(earlier, Tally) else earlier
         task = replace(task, may_be_empty=True) if gates else task
         intervals = task.request.options.ci is not None or any(gate.target.end for gate in gates)
         scored = Scored.of(backend, task, metrics, draws=intervals or isinstance(backend, TalliedScores))

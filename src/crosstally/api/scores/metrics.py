@@ -61,7 +61,7 @@ def figures(
             )
         layout = ScoreLayout.of([name], None if is_one else average)
         return call.tidy(partial(_from_report, layout=layout), [*["label"] * (not is_one), *layout.columns])
-    if call.call.by:
+    if call.call.by or options.support:
         columns = [*["label"] * (not is_one), name, *["support"] * options.support]
         return call.tidy(lambda backend, task: compute(backend, task).table(name, support=options.support), columns)
     call.call.refuse("output", NO_TABLE)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from crosstally.api.baselines import change_note
 from crosstally.api.scores.call import ScoreCall
 from crosstally.api.scores.evaluation import ScoreEvaluation
 from crosstally.api.scores.tallies import tallied
@@ -36,7 +37,7 @@ def report(evaluation: ScoreEvaluation) -> Document:
     if cells.options.ci is not None:
         notes.append(interval_note(cells.options.ci, cells.options.cluster))
     if evaluation.baseline is not None:
-        notes.append("Parentheses hold the change from the baseline.")
+        notes.append(change_note(scored.by[bool(cells.task.models) :], evaluation.baseline.by))
     if scored.is_banded:
         notes.append("The scores were tallied in bands. The exact AUC is within roc_auc_bound.")
     return Document("Scores", evaluation.report(), len(scored.by) + 2 * several, notes=notes, scoped=several)

@@ -23,6 +23,7 @@ from crosstally.render.document import Section
 from crosstally.render.figures import Bars
 from crosstally.render.grid import Grid, label
 from crosstally.render.trend import as_times
+from crosstally.util.codes import sums
 
 # By a figure's name in gates, "better", "worse" or just "moved" if its change exceeds noise.
 Tones: TypeAlias = Mapping[str, str]
@@ -42,12 +43,32 @@ def tones(evaluation: Evaluation, asked: Layout) -> Tones:
     layout = Layout.report(["accuracy", "f1", *metrics], ["macro", "weighted", *asked.averages])
     periods = _periods(evaluation, [])
     # Left to itself the test would average over the classes in the truth, and the report shows the others too.
-    periods = periods.with_options(labels=periods.options.labels or periods.classes.to_list())
+    shown = periods.with_options(labels=periods.options.labels or periods.classes.to_list())
+    found = _beyond_noise(shown, layout, evaluation.level)
+    if periods.groups < 2 or not periods.totals().all() or not _has_chance_class(periods):
+        return found
+    # One stray prediction adds a class that scores 0, and the other run's interval knows nothing of it.
+    without = _beyond_noise(periods, layout, evaluation.level)
+    return {name: tone for name, tone in found.items() if without.get(name) == tone}
+
+
+def _has_chance_class(periods: Matrix) -> bool:
+    """Whether one run predicts a class so seldom that the other may lack it by chance: the rule of three."""
+    size, totals = len(periods.classes) + 1, periods.totals()
+    actual, predicted = (
+        sums(periods.group * size + side, periods.count, 2 * size).reshape(2, size)[:, :-1]
+        for side in (periods.actual, periods.predicted)
+    )
+    expected = (predicted / totals[:, None])[::-1] * (totals**2 / periods.totals(squares=True))[:, None]
+    return bool(((actual + predicted == 0) & (expected > 0) & (expected < 3)).any())
+
+
+def _beyond_noise(periods: Matrix, layout: Layout, level: float) -> Tones:
     found: dict[str, str] = {}
     for metric in (metric for metric in layout.metrics if metric.has_interval):
         scopes = [f"{scope}." for scope in ("each", *layout.averages)] if metric.kind == "class" else [""]
         targets = [Target.in_report(scope + metric.name) for scope in scopes]
-        tested = unpaired.comparison(periods, targets, evaluation.level).fill_nan(None)
+        tested = unpaired.comparison(periods, targets, level).fill_nan(None)
         down, up = ("moved",) * 2 if metric.name in _NEUTRAL else ("worse", "better")
         down, up = (down, up) if metric.higher_is_better else (up, down)
         found |= dict.fromkeys(tested.filter(pl.col("delta_high") < 0)["metric"], down)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from crosstally.api.baselines import change_note
 from crosstally.api.evaluation import Evaluation
 from crosstally.derive import tables
 from crosstally.derive.matrix import Matrix
@@ -35,6 +36,8 @@ def slices(evaluation: Evaluation, asked: Layout, digits: int) -> list[Section]:
     if not matrix.by:
         return []
     overall, rows = _accuracy(matrix), _each_group(matrix, summary(asked), evaluation.baseline)
+    # An average's support counts only the listed classes, or every label of a set. The accuracy rests on the rows.
+    rows = rows.with_columns(support=matrix.totals())
     gap = pl.col("accuracy") - overall
     margin = pl.when(gap < 0).then("accuracy_high").otherwise("accuracy_low") - pl.col("accuracy")
     worst = rows.sort((gap / margin.abs()).fill_nan(0), maintain_order=True).head(PAGE_ROWS)
@@ -48,7 +51,8 @@ def slices(evaluation: Evaluation, asked: Layout, digits: int) -> list[Section]:
     ends = worst.select("accuracy", "accuracy_low", "accuracy_high").to_numpy()
     bars = Bars.of_intervals(ends, overall) if worst.height <= _MAX_BARS else None
     note = "By the evidence that accuracy is below that of all rows, so a few unlucky rows do not lead. "
-    note += f"{UNTESTED} " if evaluation.baseline else ""
+    if evaluation.baseline:
+        note += f"{change_note(matrix.by[evaluation.models :], evaluation.baseline.by)} {UNTESTED} "
     note += cut_note(rows.height, "slices")
     return [Section("table", "Slices, worst first", replace(grid, header=header, bars=bars), note.strip())]
 
