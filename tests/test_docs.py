@@ -14,6 +14,7 @@ import pytest
 from conftest import ROOT
 
 import crosstally as ct
+from crosstally.api import keywords
 from crosstally.formulas.counts import METRICS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,13 +48,22 @@ def test_page(page):
             assert any(block in model.read_text() for model in (ROOT / "examples" / "dbt" / "models").iterdir())
         else:
             assert language in ("sh", "text")
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / link).exists()
+    for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / link if link else page
+        assert target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings], link
 
 
 def test_the_reference_is_complete():
     reference = "".join(page.read_text() for page in PAGES)
     assert [name for name in (*ct.__all__, *METRICS) if not re.search(rf"`{name}\b", reference)] == []
+
+
+def test_the_reference_lists_every_shared_option():
+    options = (ROOT / "docs" / "api.md").read_text().partition("## Options")[2].partition("\n## ")[0]
+    names = {*keywords.ClassScore.__annotations__, *keywords.RankScore.__annotations__} - {"data"}
+    assert [name for name in names if f"`{name}`" not in options] == []
 
 
 @pytest.mark.parametrize("module", ["api.label_metrics", "api.tables", "api.scores.metrics", "expr"])
