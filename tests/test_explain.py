@@ -103,3 +103,11 @@ def test_the_command(run, tmp_path):
 def test_refusals(options, said):
     with pytest.raises(ct.CrosstallyError, match=said):
         ct.explain_change(*SIMPSON, **options)
+
+
+def test_several_models_are_never_explained_as_one():
+    rows = {"y": [0, 1, 1, 0], "good": [0, 1, 1, 0], "bad": [1, 0, 1, 1], "k": list("aabb")}
+    counted = ct.tally(rows, "y", ["good", "bad"], by="k")
+    with pytest.raises(ct.CrosstallyError, match="one model"):
+        ct.explain_change(counted, counted)
+    assert ct.explain_change(counted, counted, where="model = 'bad'")["before"].sort_values().tolist() == [0, 0.5]

@@ -29,6 +29,7 @@ _WAYS_OUT = {
     "output_dict": "The report is a table: use its to_dict method.",
     "y_pred": "Pass the scores as y_score= or y_proba=.",
     "cluster": "Only check, compare and the functions with ci allow for clusters. A tally keeps them as a key of by.",
+    "counts": "Pass that column as sample_weight.",
     "seed": "Intervals are computed, not drawn, so leave it out.",
     "digits": "The report is unrounded: use format_report(..., digits=) for text.",
 }

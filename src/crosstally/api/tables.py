@@ -145,7 +145,7 @@ def confusion_matrix(
     if call.by:
         raise CrosstallyError(
             "confusion_matrix gives one matrix, so it takes no groups. Use confusion_counts for a table of "
-            "each group's cells, or roll a tally up first."
+            "each group's cells, or roll a tally up first, with where= to pick one of its models."
         )
     if not as_frame:
         call.refuse("target_names", "without as_frame, the matrix has no labels")

@@ -171,4 +171,5 @@ class ScoreLayout:
     @property
     def columns(self) -> list[str]:
         """Every name that a figure's column may have."""
-        return [metric.name + end for metric in self.metrics for end in ("", "_low", "_high", "_delta", "_bound")]
+        endings = ("", "_low", "_high", "_delta", "_bound", "_delta_bound")
+        return [metric.name + end for metric in self.metrics for end in endings]

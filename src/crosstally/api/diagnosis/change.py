@@ -82,7 +82,7 @@ def _is_average(target: Target) -> bool:
     return target.scope in ("macro", "weighted") and metric.kind == "class" and metric.has_interval and not target.end
 
 
-def two_periods(before: Any, after: Any, by: Any, keywords: Mapping[str, Any]) -> Matrix:
+def two_periods(before: Any, after: Any, by: Any, keywords: Mapping[str, Any], *, as_whole: bool = True) -> Matrix:
     """Two tallies under one set of label rules. The first key is 0 for `before` and 1 for `after`."""
     tallies = [loaded_tally(before), loaded_tally(after)]
     cluster = column_name(keywords.get("cluster"), "")
@@ -90,6 +90,10 @@ def two_periods(before: Any, after: Any, by: Any, keywords: Mapping[str, Any]) -
     calls = [Call.of(None, None, by, {**keywords, "data": tally}) for tally in tallies]
     check_addable(parts := [call.cells() for call in calls])
     for part in parts:
+        if as_whole and part.has_several_models:
+            raise CrosstallyError(
+                "A change is explained for one model. Pick it with where=\"model = 'NAME'\" (--where)."
+            )
         Matrix.of(part, replace(calls[0].options, target_names=None)).require_rows()
     return Matrix.of(side_by_side(parts), calls[0].options)
 
@@ -107,7 +111,7 @@ def contributions(periods: Matrix, target: Target) -> pl.DataFrame:
 
 
 def compare_tallies(a: Any, b: Any, by: Any, targets: Sequence[Target], keywords: Mapping[str, Any]) -> Table:
-    periods = two_periods(a, b, by, keywords)
+    periods = two_periods(a, b, by, keywords, as_whole=False)
     check_key_names(periods.by, paired.COLUMNS)
     table = unpaired.comparison(periods, targets, keywords["ci"])
     return table if periods.options.output == "polars" else results.to_pandas(table)

@@ -34,7 +34,7 @@ ROW_NAMES = ("scope", "label", "actual", "predicted", "metric", "gate", "thresho
 
 
 def _stem(column: str) -> str:
-    return re.sub("_(low|high|delta|bound)$", "", column.lower())
+    return re.sub("_(low|high|delta_bound|delta|bound)$", "", column.lower())
 
 
 def is_metric(column: str) -> bool:
