@@ -208,6 +208,42 @@ class _Showing(TypedDict, total=False):
     zero_division: float
 
 @overload
+def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
+    ci: float = 0.95, cluster: Values = None, threshold: float | tuple[float, float] | None = None,
+    data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    split: str | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
+    output: None = None) -> pd.DataFrame:
+    """Two models on the same rows and classes: `*by, metric, a, b, delta, delta_low, delta_high, p_value`."""
+@overload
+def compare(table: _Polars, /, y_true: str | pl.Expr, y_a: Any, y_b: Any, *, by: Keys | None = None,
+    metrics: Iterable[str] | None = None, ci: float = 0.95, cluster: Values = None,
+    threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
+    output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
+@overload
+def compare(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_a: Any, y_b: Any, *,
+    by: Keys | None = None, metrics: Iterable[str] | None = None, ci: float = 0.95, cluster: Values = None,
+    threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
+    output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+@overload
+def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
+    ci: float = 0.95, cluster: Values = None, threshold: float | tuple[float, float] | None = None,
+    data: Any = None, pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
+@overload
+def compare(table: object, /, y_true: str | pl.Expr, y_a: Any, y_b: Any, *, by: Keys | None = None,
+    metrics: Iterable[str] | None = None, ci: float = 0.95, cluster: Values = None,
+    threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
+    output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
+@overload
+def compare(*columns: Any, y_true: Values = ..., y_a: Values = ..., y_b: Values = ..., by: Keys | None = None,
+    metrics: Iterable[str] | None = None, ci: float = 0.95, cluster: Values = None,
+    threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
+    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+
+@overload
 def accuracy_score(tally: Tally, /, normalised: bool = True, *, by: Keys | None = None, data: Any = None,
     pos_label: Any = None, threshold: float | None = None, output: Output | None = None, support: bool = False,
     ci: float | None = None, **options: Unpack[_OverallScore]) -> Any: ...
@@ -277,28 +313,6 @@ def balanced_accuracy_score(*columns: Any, y_true: Values = ..., y_pred: Values 
     **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
-def check(y_true: Any, y_pred: Any, *, require: str | Iterable[str], baseline: Baseline | None = None,
-    by: Keys | None = None, ci: float | None = None, cluster: Values = None, data: Any = None,
-    where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
-    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: Output | None = None) -> Verdict:
-    """Test gates on the report's figures. The verdict is true if each holds in every group."""
-@overload
-def check(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, require: str | Iterable[str],
-    baseline: Baseline | None = None, by: Keys | None = None, ci: float | None = None, cluster: Values = None,
-    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Verdict: ...
-@overload
-def check(*columns: Any, y_true: Values = ..., y_pred: Values = ..., require: str | Iterable[str],
-    baseline: Baseline | None = None, by: Keys | None = None, ci: float | None = None, cluster: Values = None,
-    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Scoring]) -> Verdict: ...
-
-@overload
 def class_likelihood_ratios(y_true: Any, y_pred: Any, *,
     replace_undefined_by: float | Mapping[str, float] = ..., by: Keys | None = None, data: Any = None,
     where: str | pl.Expr | None = None, sample_weight: Values = None,
@@ -358,44 +372,6 @@ def classification_error(*columns: Any, y_true: Values = ..., y_pred: Values = .
     **options: Unpack[_OverallScore]) -> Any: ...
 
 @overload
-def classification_report(y_true: Any, y_pred: Any, *, by: Keys | None = None,
-    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    cluster: Values = None, baseline: Baseline | None = None, data: None = None,
-    where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
-    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0, output: None = None) -> pd.DataFrame:
-    """A row for each class: `*by, label, precision, recall, f1, accuracy, support`, unrounded."""
-@overload
-def classification_report(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
-    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
-@overload
-def classification_report(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
-    by: Keys | None = None, metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None,
-    ci: float | None = None, cluster: Values = None, baseline: Baseline | None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
-@overload
-def classification_report(y_true: Any, y_pred: Any, *, by: Keys | None = None,
-    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
-@overload
-def classification_report(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
-    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
-@overload
-def classification_report(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
-    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
-    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
-
-@overload
 def cohen_kappa_score(y_true: Any, y_pred: Any, *, weights: Literal['linear', 'quadratic'] | None = None,
     replace_undefined_by: float = ..., by: None = None, data: Any = None, where: str | pl.Expr | None = None,
     sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
@@ -431,105 +407,6 @@ def cohen_kappa_score(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
     output: Output | None = None, support: bool = False, ci: float | None = None,
     **options: Unpack[_OverallScore]) -> Any: ...
-
-@overload
-def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
-    ci: float = 0.95, cluster: Values = None, threshold: float | tuple[float, float] | None = None,
-    data: None = None, where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
-    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    split: str | None = None, engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0,
-    output: None = None) -> pd.DataFrame:
-    """Two models on the same rows and classes: `*by, metric, a, b, delta, delta_low, delta_high, p_value`."""
-@overload
-def compare(table: _Polars, /, y_true: str | pl.Expr, y_a: Any, y_b: Any, *, by: Keys | None = None,
-    metrics: Iterable[str] | None = None, ci: float = 0.95, cluster: Values = None,
-    threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
-@overload
-def compare(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_a: Any, y_b: Any, *,
-    by: Keys | None = None, metrics: Iterable[str] | None = None, ci: float = 0.95, cluster: Values = None,
-    threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
-    output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
-@overload
-def compare(y_true: Any, y_a: Any, y_b: Any, *, by: Keys | None = None, metrics: Iterable[str] | None = None,
-    ci: float = 0.95, cluster: Values = None, threshold: float | tuple[float, float] | None = None,
-    data: Any = None, pos_label: Any = None, output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
-@overload
-def compare(table: object, /, y_true: str | pl.Expr, y_a: Any, y_b: Any, *, by: Keys | None = None,
-    metrics: Iterable[str] | None = None, ci: float = 0.95, cluster: Values = None,
-    threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
-    output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
-@overload
-def compare(*columns: Any, y_true: Values = ..., y_a: Values = ..., y_b: Values = ..., by: Keys | None = None,
-    metrics: Iterable[str] | None = None, ci: float = 0.95, cluster: Values = None,
-    threshold: float | tuple[float, float] | None = None, data: Any = None, pos_label: Any = None,
-    output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
-
-@overload
-def confusion_counts(y_true: Any, y_pred: Any, *, by: Keys | None = None, data: None = None,
-    where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
-    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', output: None = None,
-    target_names: Mapping[Any, str] | Iterable[str] | None = None) -> pd.DataFrame:
-    """The matrix in long form: `*by, actual, predicted, count`, only the cells that occur."""
-@overload
-def confusion_counts(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
-    **options: Unpack[_Listing]) -> _Polars: ...
-@overload
-def confusion_counts(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
-    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    output: None = None, **options: Unpack[_Listing]) -> pd.DataFrame: ...
-@overload
-def confusion_counts(y_true: Any, y_pred: Any, *, by: Keys | None = None, data: Any = None,
-    pos_label: Any = None, threshold: float | None = None, output: Literal['polars'],
-    **options: Unpack[_Listing]) -> pl.DataFrame: ...
-@overload
-def confusion_counts(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Literal['polars'],
-    **options: Unpack[_Listing]) -> pl.DataFrame: ...
-@overload
-def confusion_counts(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
-    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
-    **options: Unpack[_Listing]) -> Any: ...
-
-@overload
-def confusion_matrix(tally: Tally, /, normalised: bool | Literal['true', 'pred', 'all'] = True,
-    as_frame: bool = False, *, by: None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, **options: Unpack[_Showing]) -> Any: ...
-@overload
-def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true', 'pred', 'all'] = True,
-    as_frame: Literal[False] = False, *, by: None = None, data: Any = None, where: str | pl.Expr | None = None,
-    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
-    pos_label: Any = None, ignore: Any = (), flatten: bool = False, encoding: str = 'utf-8',
-    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
-    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
-    split: str | None = None, engine: Engine | None = None, missing: Missing = 'error',
-    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> NDArray[Any]:
-    """The N x N matrix, with actual classes in rows and predicted ones in columns."""
-@overload
-def confusion_matrix(table: object, /, y_true: str | pl.Expr, y_pred: Any,
-    normalised: bool | Literal['true', 'pred', 'all'] = True, as_frame: Literal[False] = False, *,
-    by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    **options: Unpack[_Showing]) -> NDArray[Any]: ...
-@overload
-def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true', 'pred', 'all'] = True, *,
-    as_frame: Literal[True], by: None = None, data: Any = None, pos_label: Any = None,
-    threshold: float | None = None, **options: Unpack[_Showing]) -> pd.DataFrame: ...
-@overload
-def confusion_matrix(table: object, /, y_true: str | pl.Expr, y_pred: Any,
-    normalised: bool | Literal['true', 'pred', 'all'] = True, *, as_frame: Literal[True], by: None = None,
-    data: Any = None, pos_label: Any = None, threshold: float | None = None, **options: Unpack[_Showing]) -> pd.DataFrame: ...
-@overload
-def confusion_matrix(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
-    normalised: bool | Literal['true', 'pred', 'all'] = True, as_frame: bool = False, by: None = None,
-    data: Any = None, pos_label: Any = None, threshold: float | None = None, **options: Unpack[_Showing]) -> Any: ...
 
 @overload
 def f1_score(tally: Tally, /, average: Average | None = None, *, by: Keys | None = None, data: Any = None,
@@ -714,31 +591,6 @@ def fbeta_score(*columns: Any, y_true: Values = ..., y_pred: Values = ..., avera
     beta: float, by: Keys | None = None, data: Any = None, pos_label: Any = None,
     threshold: float | None = None, output: Output | None = None, support: bool = False,
     ci: float | None = None, **options: Unpack[_ClassScore]) -> Any: ...
-
-@overload
-def format_report(y_true: Any, y_pred: Any, *, digits: int | None = None, by: Keys | None = None,
-    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = ('macro', 'weighted'),
-    ci: float | None = None, cluster: Values = None, baseline: Baseline | None = None, data: Any = None,
-    where: str | pl.Expr | None = None, sample_weight: Values = None,
-    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
-    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
-    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
-    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
-    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
-    zero_division: float = 0.0) -> str:
-    """The report as aligned text, with accuracy, macro and weighted rows."""
-@overload
-def format_report(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, digits: int | None = None,
-    by: Keys | None = None, metrics: Iterable[str] | None = None,
-    averages: Iterable[str] | None = ('macro', 'weighted'), ci: float | None = None, cluster: Values = None,
-    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    **options: Unpack[_Showing]) -> str: ...
-@overload
-def format_report(*columns: Any, y_true: Values = ..., y_pred: Values = ..., digits: int | None = None,
-    by: Keys | None = None, metrics: Iterable[str] | None = None,
-    averages: Iterable[str] | None = ('macro', 'weighted'), ci: float | None = None, cluster: Values = None,
-    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
-    **options: Unpack[_Showing]) -> str: ...
 
 @overload
 def hamming_loss(y_true: Any, y_pred: Any, *, by: None = None, data: Any = None,
@@ -1072,6 +924,154 @@ def specificity_score(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
     by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
     output: Output | None = None, support: bool = False, ci: float | None = None,
     **options: Unpack[_ClassScore]) -> Any: ...
+
+@overload
+def check(y_true: Any, y_pred: Any, *, require: str | Iterable[str], baseline: Baseline | None = None,
+    by: Keys | None = None, ci: float | None = None, cluster: Values = None, data: Any = None,
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: Output | None = None) -> Verdict:
+    """Test gates on the report's figures. The verdict is true if each holds in every group."""
+@overload
+def check(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, require: str | Iterable[str],
+    baseline: Baseline | None = None, by: Keys | None = None, ci: float | None = None, cluster: Values = None,
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Verdict: ...
+@overload
+def check(*columns: Any, y_true: Values = ..., y_pred: Values = ..., require: str | Iterable[str],
+    baseline: Baseline | None = None, by: Keys | None = None, ci: float | None = None, cluster: Values = None,
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Scoring]) -> Verdict: ...
+
+@overload
+def classification_report(y_true: Any, y_pred: Any, *, by: Keys | None = None,
+    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
+    cluster: Values = None, baseline: Baseline | None = None, data: None = None,
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0, output: None = None) -> pd.DataFrame:
+    """A row for each class: `*by, label, precision, recall, f1, accuracy, support`, unrounded."""
+@overload
+def classification_report(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
+    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
+    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> _Polars: ...
+@overload
+def classification_report(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
+    by: Keys | None = None, metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None,
+    ci: float | None = None, cluster: Values = None, baseline: Baseline | None = None, data: Any = None,
+    pos_label: Any = None, threshold: float | None = None, output: None = None, **options: Unpack[_Scoring]) -> pd.DataFrame: ...
+@overload
+def classification_report(y_true: Any, y_pred: Any, *, by: Keys | None = None,
+    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
+    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
+@overload
+def classification_report(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
+    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
+    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: Literal['polars'], **options: Unpack[_Scoring]) -> pl.DataFrame: ...
+@overload
+def classification_report(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
+    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = None, ci: float | None = None,
+    cluster: Values = None, baseline: Baseline | None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, output: Output | None = None, **options: Unpack[_Scoring]) -> Any: ...
+
+@overload
+def confusion_counts(y_true: Any, y_pred: Any, *, by: Keys | None = None, data: None = None,
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', output: None = None,
+    target_names: Mapping[Any, str] | Iterable[str] | None = None) -> pd.DataFrame:
+    """The matrix in long form: `*by, actual, predicted, count`, only the cells that occur."""
+@overload
+def confusion_counts(table: _Polars, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: None = None,
+    **options: Unpack[_Listing]) -> _Polars: ...
+@overload
+def confusion_counts(table: pd.DataFrame | str | PathLike[str], /, y_true: str | pl.Expr, y_pred: Any, *,
+    by: Keys | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    output: None = None, **options: Unpack[_Listing]) -> pd.DataFrame: ...
+@overload
+def confusion_counts(y_true: Any, y_pred: Any, *, by: Keys | None = None, data: Any = None,
+    pos_label: Any = None, threshold: float | None = None, output: Literal['polars'],
+    **options: Unpack[_Listing]) -> pl.DataFrame: ...
+@overload
+def confusion_counts(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, by: Keys | None = None,
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Literal['polars'],
+    **options: Unpack[_Listing]) -> pl.DataFrame: ...
+@overload
+def confusion_counts(*columns: Any, y_true: Values = ..., y_pred: Values = ..., by: Keys | None = None,
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, output: Output | None = None,
+    **options: Unpack[_Listing]) -> Any: ...
+
+@overload
+def confusion_matrix(tally: Tally, /, normalised: bool | Literal['true', 'pred', 'all'] = True,
+    as_frame: bool = False, *, by: None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, **options: Unpack[_Showing]) -> Any: ...
+@overload
+def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true', 'pred', 'all'] = True,
+    as_frame: Literal[False] = False, *, by: None = None, data: Any = None, where: str | pl.Expr | None = None,
+    sample_weight: Values = None, labels: Iterable[Any] | Literal['actual'] | None = None,
+    pos_label: Any = None, ignore: Any = (), flatten: bool = False, encoding: str = 'utf-8',
+    ignore_case: bool = False, header: bool = True, sheet: str | None = None,
+    storage_options: Mapping[str, Any] | None = None, counts: Values = None, threshold: float | None = None,
+    split: str | None = None, engine: Engine | None = None, missing: Missing = 'error',
+    target_names: Mapping[Any, str] | Iterable[str] | None = None, zero_division: float = 0.0) -> NDArray[Any]:
+    """The N x N matrix, with actual classes in rows and predicted ones in columns."""
+@overload
+def confusion_matrix(table: object, /, y_true: str | pl.Expr, y_pred: Any,
+    normalised: bool | Literal['true', 'pred', 'all'] = True, as_frame: Literal[False] = False, *,
+    by: None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    **options: Unpack[_Showing]) -> NDArray[Any]: ...
+@overload
+def confusion_matrix(y_true: Any, y_pred: Any, normalised: bool | Literal['true', 'pred', 'all'] = True, *,
+    as_frame: Literal[True], by: None = None, data: Any = None, pos_label: Any = None,
+    threshold: float | None = None, **options: Unpack[_Showing]) -> pd.DataFrame: ...
+@overload
+def confusion_matrix(table: object, /, y_true: str | pl.Expr, y_pred: Any,
+    normalised: bool | Literal['true', 'pred', 'all'] = True, *, as_frame: Literal[True], by: None = None,
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, **options: Unpack[_Showing]) -> pd.DataFrame: ...
+@overload
+def confusion_matrix(*columns: Any, y_true: Values = ..., y_pred: Values = ...,
+    normalised: bool | Literal['true', 'pred', 'all'] = True, as_frame: bool = False, by: None = None,
+    data: Any = None, pos_label: Any = None, threshold: float | None = None, **options: Unpack[_Showing]) -> Any: ...
+
+@overload
+def format_report(y_true: Any, y_pred: Any, *, digits: int | None = None, by: Keys | None = None,
+    metrics: Iterable[str] | None = None, averages: Iterable[str] | None = ('macro', 'weighted'),
+    ci: float | None = None, cluster: Values = None, baseline: Baseline | None = None, data: Any = None,
+    where: str | pl.Expr | None = None, sample_weight: Values = None,
+    labels: Iterable[Any] | Literal['actual'] | None = None, pos_label: Any = None, ignore: Any = (),
+    flatten: bool = False, encoding: str = 'utf-8', ignore_case: bool = False, header: bool = True,
+    sheet: str | None = None, storage_options: Mapping[str, Any] | None = None, counts: Values = None,
+    threshold: float | None = None, split: str | None = None, engine: Engine | None = None,
+    missing: Missing = 'error', target_names: Mapping[Any, str] | Iterable[str] | None = None,
+    zero_division: float = 0.0) -> str:
+    """The report as aligned text, with accuracy, macro and weighted rows."""
+@overload
+def format_report(table: object, /, y_true: str | pl.Expr, y_pred: Any, *, digits: int | None = None,
+    by: Keys | None = None, metrics: Iterable[str] | None = None,
+    averages: Iterable[str] | None = ('macro', 'weighted'), ci: float | None = None, cluster: Values = None,
+    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    **options: Unpack[_Showing]) -> str: ...
+@overload
+def format_report(*columns: Any, y_true: Values = ..., y_pred: Values = ..., digits: int | None = None,
+    by: Keys | None = None, metrics: Iterable[str] | None = None,
+    averages: Iterable[str] | None = ('macro', 'weighted'), ci: float | None = None, cluster: Values = None,
+    baseline: Baseline | None = None, data: Any = None, pos_label: Any = None, threshold: float | None = None,
+    **options: Unpack[_Showing]) -> str: ...
 
 @overload
 def tally(y_true: Any, y_pred: Any, *, by: Keys | None = None, id: str | None = None, data: Any = None,

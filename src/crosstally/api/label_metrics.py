@@ -20,6 +20,27 @@ from crosstally.errors import CrosstallyError
 from crosstally.formulas.counts import METRICS, Metric, counted, fbeta
 from crosstally.model.options import Average, Layout, check_choice
 
+__all__ = [
+    "accuracy_score",
+    "balanced_accuracy_score",
+    "class_likelihood_ratios",
+    "classification_error",
+    "cohen_kappa_score",
+    "f1_score",
+    "false_negative_rate",
+    "false_positive_rate",
+    "fbeta_score",
+    "hamming_loss",
+    "jaccard_score",
+    "matthews_corrcoef",
+    "multilabel_confusion_matrix",
+    "npv_score",
+    "precision_recall_fscore_support",
+    "precision_score",
+    "recall_score",
+    "specificity_score",
+]
+
 MEANINGS = {
     "normalised": "True for a share, and False for a number of rows.",
     "beta": "How many times as much recall counts as precision.",

@@ -34,6 +34,16 @@ from crosstally.model.options import Layout, check_choice, check_count, distinct
 from crosstally.model.request import check_key_names
 from crosstally.render.digits import AtLeast
 
+__all__ = [
+    "check",
+    "classification_report",
+    "confusion_counts",
+    "confusion_matrix",
+    "format_report",
+    "tally",
+    "top_confusions",
+]
+
 
 @call_forms
 def classification_report(

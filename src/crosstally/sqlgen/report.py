@@ -1,4 +1,4 @@
-"""The report as one SELECT. Its stages mirror `aggregate`: cells, classes, outcomes, scores, averages."""
+"""The report as one SELECT. Its stages mirror `crosstally.derive`: cells, classes, outcomes, scores, averages."""
 
 from __future__ import annotations
 
