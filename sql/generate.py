@@ -21,10 +21,11 @@ from crosstally.model.options import Layout, Options
 from crosstally.model.request import Request
 from crosstally.sqlgen import nodes, periods
 from crosstally.sqlgen.cells import Scan
+from crosstally.sqlgen.counts import confusion_counts
 from crosstally.sqlgen.dialects import DIALECTS, Dialect
 from crosstally.sqlgen.origin import Origin
 from crosstally.sqlgen.report import ReportQuery
-from crosstally.sqlgen.rules import CheckedCells, confusion_counts, message
+from crosstally.sqlgen.rules import CheckedCells, message
 from crosstally.sqlgen.score_report import ScoreRules, score_report
 
 HERE = Path(__file__).parent

@@ -23,11 +23,11 @@ from crosstally.model.options import Options
 from crosstally.model.request import MODEL, Named, Request, by_roles, check_key_names
 from crosstally.sources import as_paths, is_paths, source_of
 from crosstally.sources.base import Source, SqlResults
-from crosstally.sources.columns import is_frame, split_columns
 from crosstally.sources.files import Files
 from crosstally.sources.files.paths import expand
 from crosstally.sources.frames import is_name
 from crosstally.sources.lazy import PolarsLazy
+from crosstally.sources.matrices import is_frame, split_columns
 from crosstally.sources.tallied import Tallied
 from crosstally.util.remote import StorageOptions
 

@@ -91,7 +91,7 @@ def report_sql(
     from crosstally.sqlgen.rules import CheckedCells
 
     layout = Layout.report(metrics, averages)
-    scan = _unconnected(y_true, y_pred, by, dialect, options, layout.columns())
+    scan = unconnected(y_true, y_pred, by, dialect, options, layout.columns())
     return scan.standalone(ReportQuery(CheckedCells(scan), layout).build())
 
 
@@ -105,9 +105,10 @@ def counts_sql(
     **options: Unpack[Querying],
 ) -> str:
     """One SELECT that gives `confusion_counts`. It takes what `report_sql` takes."""
-    from crosstally.sqlgen.rules import CheckedCells, confusion_counts
+    from crosstally.sqlgen.counts import confusion_counts
+    from crosstally.sqlgen.rules import CheckedCells
 
-    scan = _unconnected(y_true, y_pred, by, dialect, options, ["actual", "predicted", "count"])
+    scan = unconnected(y_true, y_pred, by, dialect, options, ["actual", "predicted", "count"])
     return scan.standalone(confusion_counts(CheckedCells(scan)))
 
 
@@ -118,7 +119,7 @@ def single_model(y_true: Any, y_pred: Any, by: Any, options: Mapping[str, Any]) 
     return call
 
 
-def _unconnected(
+def unconnected(
     y_true: Any, y_pred: Any, by: Any, dialect: str | None, options: Mapping[str, Any], columns: Iterable[str]
 ) -> Scan:
     from crosstally.sources.databases.connect import SqlSource

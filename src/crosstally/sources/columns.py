@@ -6,7 +6,7 @@ import datetime
 import decimal
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Number
@@ -16,9 +16,10 @@ import numpy as np
 import polars as pl
 
 from crosstally.engines.coded.sparse import recoded
-from crosstally.errors import CrosstallyError, unknown
+from crosstally.errors import CrosstallyError
 from crosstally.model.column import Column
 from crosstally.sources.foreign import is_instance
+from crosstally.sources.matrices import is_bfloat16, is_frame, split_columns, to_numpy
 from crosstally.util import dtypes
 from crosstally.util.codes import Array
 
@@ -55,80 +56,13 @@ def _from_any(values: Any, name: str) -> Column:
     if hasattr(values, "__arrow_array__"):
         return from_arrow(values.__arrow_array__(), name)
     if hasattr(values, "__array__"):
-        return replace(_from_numpy(_to_numpy(values), name), bfloat16=_is_bfloat16(values))
+        return replace(_from_numpy(to_numpy(values), name), bfloat16=is_bfloat16(values))
     if isinstance(values, Iterable) and not isinstance(values, str | bytes | Mapping | Set | pl.LazyFrame):
         return _from_objects(list(values), name)
     raise CrosstallyError(
         f"{name} must be a sequence of values in row order, such as a list, an array or a Series, not "
         f"{type(values).__name__}. To name columns, pass the table first."
     )
-
-
-def field_of(values: Any, path: Sequence[str], name: str) -> Any:
-    """A field of a vector of structs or of dicts. `name` is the whole of what the caller wrote."""
-    if path and not isinstance(values, pl.Series):
-        import pyarrow as pa
-
-        try:
-            values = pl.Series(
-                values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
-            )
-        except (pa.ArrowException, TypeError):
-            raise CrosstallyError(
-                f"The objects that hold {name!r} differ in their fields' types. Make it a column."
-            ) from None
-    for field in path:
-        values = values.struct.field(field_name(field, values.dtype, name))
-    return values
-
-
-def field_name(field: str, dtype: pl.DataType, name: str) -> str:
-    if not isinstance(dtype, pl.Struct):
-        raise CrosstallyError(
-            f"There is no column {name!r}, and {dtypes.describe(dtype)} have no field {field!r}. Check it."
-        )
-    if field not in (fields := [known.name for known in dtype.fields]):
-        raise unknown("field", field, fields, repr(name))
-    return field
-
-
-def is_frame(values: Any) -> bool:
-    return isinstance(values, pl.DataFrame) or is_instance(values, "pandas", "DataFrame")
-
-
-def split_columns(values: Any) -> tuple[list[Any], list[str]]:
-    """The vectors of a matrix, with their names if it has any. Anything else is one vector."""
-    if isinstance(values, pl.DataFrame):
-        return values.get_columns(), values.columns
-    if is_instance(values, "pandas", "DataFrame"):
-        return [column for _, column in values.items()], [str(name) for name in values.columns]
-    if isinstance(values, list | tuple) and values and np.ndim(values[0]) == 1:
-        gap = [math.nan] * len(values[0])
-        rows = [gap if row is None else row for row in values]
-        try:
-            values = (np.ma.array if np.ma.isMaskedArray(values[0]) else np.array)(rows, np.float64)
-        except ValueError:
-            raise CrosstallyError(
-                "The rows of scores are ragged, or not all numbers. Each must hold one number for each class. If each "
-                "element is an item of its own, such as a token, pass flatten=True."
-            ) from None
-    if len(getattr(values, "shape", ())) != 2:
-        return [values], []
-    if _is_bfloat16(values):
-        return [values[:, place] for place in range(values.shape[1])], []
-    return list(values.T if np.ma.isMaskedArray(values) else np.ascontiguousarray(_to_numpy(values).T)), []
-
-
-def _to_numpy(values: Any) -> Array:
-    if hasattr(values, "detach"):  # a PyTorch tensor, perhaps on a GPU or in a graph
-        values = (values.float() if _is_bfloat16(values) else values).detach().cpu()
-    elif hasattr(values, "__cuda_array_interface__") and hasattr(values, "get"):  # CuPy
-        values = values.get()
-    return np.asarray(values, np.float32 if _is_bfloat16(values) else None)
-
-
-def _is_bfloat16(values: Any) -> bool:
-    return "bfloat16" in str(getattr(values, "dtype", ""))
 
 
 def from_arrow(values: Any, name: str, *, keep_order: bool = True) -> Column:

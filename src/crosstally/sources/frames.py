@@ -11,7 +11,8 @@ from crosstally.errors import CrosstallyError
 from crosstally.model.column import PartSets, slices
 from crosstally.model.request import Request
 from crosstally.sources.base import LocalSource, field_path
-from crosstally.sources.columns import field_of, to_column
+from crosstally.sources.columns import to_column
+from crosstally.sources.fields import field_of
 
 # Parts of this size bound the memory that a count needs, and keep Polars' 32-bit counts from overflowing.
 _PART_ROWS = 1 << 25

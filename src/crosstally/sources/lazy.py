@@ -11,7 +11,8 @@ from crosstally.model.cells import Cells
 from crosstally.model.column import Column, PartSets
 from crosstally.model.request import Request
 from crosstally.sources.base import LocalSource, field_path
-from crosstally.sources.columns import field_name, to_column
+from crosstally.sources.columns import to_column
+from crosstally.sources.fields import field_name
 from crosstally.sources.streams import stream
 from crosstally.util import limits
 

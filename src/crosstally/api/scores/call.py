@@ -22,7 +22,7 @@ from crosstally.model.column import FEW_ROWS, Column
 from crosstally.model.options import LabelText, Options
 from crosstally.model.request import Named, numbered
 from crosstally.sources import is_paths
-from crosstally.sources.columns import split_columns
+from crosstally.sources.matrices import split_columns
 from crosstally.sources.streams import ArrowStream
 from crosstally.sources.tallied import Tallied
 from crosstally.util import dtypes

@@ -35,7 +35,7 @@ def scores_sql(
     It needs no connection, but given one it asks for the score's type, which decides where the log loss is clipped.
     By default the SELECT fails on a null label or score, as the functions do.
     """
-    from crosstally.api.warehouse import _unconnected
+    from crosstally.api.warehouse import unconnected
     from crosstally.sources.databases.connect import SqlSource
     from crosstally.sqlgen.score_report import ScoreRules, score_report
 
@@ -43,7 +43,7 @@ def scores_sql(
         raise CrosstallyError("SQL is written for one score column at a time. Name one, with its class as pos_label.")
     layout = ScoreLayout.of(metrics, None)
     # Under a threshold, a call on labels reads its predictions as scores.
-    scan = _unconnected(y_true, y_score, by, dialect, {**options, "threshold": 0}, layout.columns)
+    scan = unconnected(y_true, y_score, by, dialect, {**options, "threshold": 0}, layout.columns)
     request = scan.request
     columns, names = (
         {r.replace("predicted", "score"): v for r, v in of.items()} for of in (request.columns, request.names)

@@ -15,7 +15,7 @@ from crosstally.model.request import Request
 from crosstally.sources.base import SqlResults
 from crosstally.sources.databases.dbapi import arrow_frame
 from crosstally.sources.databases.session import DUCKDB_TURN, NO_ORIGIN, Database, Session
-from crosstally.sqlgen import rules
+from crosstally.sqlgen import counts, rules
 from crosstally.sqlgen.dialects import DIALECTS
 from crosstally.sqlgen.origin import Origin
 from crosstally.sqlgen.report import ReportQuery
@@ -69,7 +69,7 @@ class Relation(Database, SqlResults):
         with self.scanning(request) as (_, scan):
             if scan.has_sets or scan.rows:
                 return None
-            return self._lazy(scan.text(rules.confusion_counts(rules.CheckedCells(scan))))
+            return self._lazy(scan.text(counts.confusion_counts(rules.CheckedCells(scan))))
 
     def holding(self, frame: pl.DataFrame) -> Any:
         # DuckDB finds this variable by its name, and the relation keeps it alive.

@@ -19,7 +19,8 @@ from crosstally.errors import CrosstallyError
 from crosstally.model.column import BATCH_ROWS, Batch, Column, Part, TextFormat
 from crosstally.model.request import Request
 from crosstally.sources.base import field_path
-from crosstally.sources.columns import field_name, field_of, to_column
+from crosstally.sources.columns import to_column
+from crosstally.sources.fields import field_name, field_of
 from crosstally.sources.files.file import File
 from crosstally.sources.files.json_array import as_lines
 from crosstally.sources.files.open_file import OpenFile
