@@ -1,7 +1,8 @@
 """The DuckDB and PostgreSQL scripts in sql/, for people with no Python."""
 
 import json
-import runpy
+import subprocess
+import sys
 
 import duckdb
 import polars as pl
@@ -17,7 +18,9 @@ from crosstally.formulas.counts import AVERAGES, METRICS
 
 @pytest.mark.skipif(sqlglot.__version_tuple__ < (30, 41), reason="older versions write other spare brackets")
 def test_generated_files_are_fresh():
-    for name, text in runpy.run_path(ROOT / "sql" / "generate.py")["files"]().items():
+    """In a process of its own, since importing Ibis changes how SQLGlot spells some functions."""
+    script = "import json, runpy; print(json.dumps(runpy.run_path('sql/generate.py')['files']()))"
+    for name, text in json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT)).items():
         assert (ROOT / "sql" / name).read_text() == text, "run python sql/generate.py"
 
 
