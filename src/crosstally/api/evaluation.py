@@ -21,6 +21,7 @@ from crosstally.errors import CrosstallyError
 from crosstally.formulas.counts import AVERAGES, OUTCOMES, SAMPLES, find_metric
 from crosstally.inference import intervals
 from crosstally.labels.merging import check_same_question, with_like_keys
+from crosstally.model import refusals
 from crosstally.model.cells import LABELS, MULTILABEL, Cells
 from crosstally.model.figures import Gate
 from crosstally.model.options import Layout, Output
@@ -91,7 +92,7 @@ class Evaluation:
 def _comparable(cells: Cells, by: Sequence[str], earlier: Tally, gates: Sequence[Gate]) -> tuple[Cells, Cells]:
     """This run's cells, and the baseline's sliced by the keys that both have."""
     if earlier.weighted != cells.weighted:
-        raise CrosstallyError("One of this run and the baseline is weighted, and the other is not. Count both alike.")
+        raise refusals.one_side_weighted()
     if earlier.cells.of_kind(LABELS, MULTILABEL).kind != cells.kind:
         raise CrosstallyError(f"The baseline is a tally of {earlier.kind}, and this run is not. Count both alike.")
     if earlier.by[:1] == (MODEL,) and MODEL not in cells.by and earlier.cells.frame["by0"].n_unique() > 1:
@@ -99,10 +100,7 @@ def _comparable(cells: Cells, by: Sequence[str], earlier: Tally, gates: Sequence
     check_same_question([cells, earlier.cells])
     shared, own = ([name for name in by if (name in earlier.by) == both] for both in (True, False))
     for gate in (gate for gate in gates if own and gate.delta and find_metric(gate.target.metric).counts_rows):
-        raise CrosstallyError(
-            f"The gate {gate.text!r} would take all the baseline's rows from one slice's, as the baseline has no key "
-            f"{own[0]!r}. Count both with the same by (--by)."
-        )
+        raise refusals.count_of_other_slices(gate.text, own[0])
     now, then = with_like_keys(
         [cells.regrouped([*shared, *own, *cells.by[len(by) :]]), earlier.cells.regrouped(shared)], len(shared)
     )

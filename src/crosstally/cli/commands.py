@@ -14,7 +14,7 @@ from crosstally.cli import flags, storing
 _columns = flags.together(click.argument("y_true", required=False), click.argument("y_pred", nargs=-1))
 
 
-def _run(job: str, arguments: dict[str, Any]) -> int:
+def run_job(job: str, arguments: dict[str, Any]) -> int:
     # Modules are never garbage, so searching them for it, now and again at exit, only adds to start-up.
     gc.disable()
     module = importlib.import_module(f"crosstally.cli.jobs.{job}")
@@ -75,7 +75,7 @@ def report(**arguments: Any) -> int:
       crosstally report month.tally.parquet --ci 0.95
       crosstally report predictions y yhat --db postgresql:///ml --by day --into metrics.daily
     """
-    return _run("report", arguments)
+    return run_job("report", arguments)
 
 
 @command.command()
@@ -91,7 +91,7 @@ def matrix(**arguments: Any) -> int:
       crosstally matrix predictions.parquet y yhat
       crosstally matrix predictions.parquet y yhat --by region --normalised true
     """
-    return _run("matrix", arguments)
+    return run_job("matrix", arguments)
 
 
 @command.command()
@@ -109,7 +109,7 @@ def tally(**arguments: Any) -> int:
       crosstally report today.tally.parquet
       crosstally tally today.parquet y --score p -o today.scores.parquet
     """
-    return _run("tally", arguments)
+    return run_job("tally", arguments)
 
 
 @command.command()
@@ -125,7 +125,7 @@ def merge(**arguments: Any) -> int:
       crosstally merge 'days/*.tally.parquet' -o month.tally.parquet
       crosstally merge total.tally.parquet today.tally.parquet -o total.tally.parquet
     """
-    return _run("merge", arguments)
+    return run_job("merge", arguments)
 
 
 @command.command()
@@ -147,7 +147,7 @@ def compare(**arguments: Any) -> int:
       crosstally compare predictions.parquet y old new --by region --metrics 'mcc,class[fraud].recall'
       crosstally compare predictions.parquet y old_p new_p --require 'roc_auc.delta_low>=0'
     """
-    return _run("compare", arguments)
+    return run_job("compare", arguments)
 
 
 @command.command()
@@ -172,7 +172,7 @@ def scores(**arguments: Any) -> int:
       crosstally scores predictions.parquet y p_fraud --pos-label fraud --require 'roc_auc>=0.9'
       crosstally scores predictions.csv y cat=p0 dog=p1 bird=p2 -o scores.html
     """
-    return _run("scores", arguments)
+    return run_job("scores", arguments)
 
 
 @command.command()
@@ -190,4 +190,4 @@ def sql(**arguments: Any) -> int:
     Examples:
       crosstally sql analytics.predictions y yhat --by region --dialect bigquery
     """
-    return _run("sql", arguments)
+    return run_job("sql", arguments)

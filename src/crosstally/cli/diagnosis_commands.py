@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from crosstally.cli import flags
-from crosstally.cli.commands import _run, command
+from crosstally.cli.commands import command, run_job
 
 _metric = click.option("--metric", metavar="FIGURE", default="accuracy", show_default=True, help="Named as in gates.")
 _labels = click.option("--labels", multiple=True, metavar="A,B,...", help="The classes, as in a report.")
@@ -25,7 +25,7 @@ def explain(**arguments: Any) -> int:
       crosstally explain last.tally.parquet this.tally.parquet --by region
       crosstally explain last.tally.parquet this.tally.parquet --metric macro.f1
     """
-    return _run("explain", arguments)
+    return run_job("explain", arguments)
 
 
 @command.command()
@@ -46,4 +46,4 @@ def slices(**arguments: Any) -> int:
       crosstally slices predictions.parquet y yhat
       crosstally slices predictions.csv y yhat --over device --over age --metric 'class[fraud].recall'
     """
-    return _run("slices", arguments)
+    return run_job("slices", arguments)

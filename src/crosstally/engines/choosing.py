@@ -10,7 +10,7 @@ from operator import add
 import numpy as np
 import polars as pl
 
-from crosstally.engines.filtering import entries, kept_rows, without_unused
+from crosstally.engines.filtering import kept_rows, without_unused
 from crosstally.errors import CrosstallyError
 from crosstally.labels import spelling
 from crosstally.model.cells import not_numbers_message
@@ -50,7 +50,7 @@ def derived(column: Column, key: Derived, name: str) -> Column:
         try:
             keys = derived(replace(column, values=column.dictionary, dictionary=None), key, name)
         except CrosstallyError:
-            keys = derived(replace(column, values=entries(without_unused(column)), dictionary=None), key, name)
+            keys = derived(replace(column, values=without_unused(column).entries, dictionary=None), key, name)
         return Column(column.values, keys.plain())
     return _ranges(column, key, name) if isinstance(key, Ranges) else _periods(column, key, name)
 

@@ -33,22 +33,17 @@ def without_unused(column: Column) -> Column:
     return replace(column, dictionary=column.dictionary.zip_with(used, column.dictionary.clear(len(used))))
 
 
-def entries(column: Column) -> pl.Series:
-    """Its dictionary, or else its values."""
-    return column.values if column.dictionary is None else column.dictionary
-
-
 def _rows(column: Column, values: pl.Series) -> pl.Series:
     """What was worked out for each entry, for each row."""
     return values if column.dictionary is None else Column(column.values, values).plain()
 
 
 def _kept(where: Filter, columns: Sequence[Column]) -> pl.Series:
-    if len(columns) == 1 and len(values := entries(only := columns[0])) < len(only.values):
+    if len(columns) == 1 and len(values := (only := columns[0]).entries) < len(only.values):
         # Each value is judged once. The last stands for the rows that have none.
         kept = _kept(where, [replace(only, values=values.extend_constant(None, 1), dictionary=None)])
         return _rows(only, kept.head(-1).fill_null(False)).fill_null(bool(kept[-1]))
-    uses = where.uses(tuple(None if column.text_format else entries(column).dtype for column in columns))
+    uses = where.uses(tuple(None if column.text_format else column.entries.dtype for column in columns))
     decided = [next((use for use in ("text", "time", "number") if use in own), None) for own in uses]
     own_kinds = {
         place: _kinds(column, column.text_format, where.columns[place], is_cast="cast" in uses[place])
@@ -70,7 +65,7 @@ def _kept(where: Filter, columns: Sequence[Column]) -> pl.Series:
 
 def _kinds(column: Column, style: TextFormat, name: str, *, is_cast: bool) -> pl.Series:
     """Each row's place in _KINDS."""
-    text = spelling.trimmed(entries(column))
+    text = spelling.trimmed(column.entries)
     lower, is_bare = text.str.to_lowercase(), not style.quoted
     tests = [
         text.is_null() | (spelling.means_missing(text) & (is_bare and not style.dates)),  # a folder has its own null
@@ -106,7 +101,7 @@ def _mask(where: Filter, columns: Sequence[Column], kinds: Sequence[str | None],
 
 def _readings(column: Column, kind: str | None, name: str) -> list[pl.Series]:
     """The same values in each type that a condition may ask for."""
-    values = entries(column)
+    values = column.entries
     if not column.text_format:
         return [values.cast(pl.String) if dtypes.is_text(values.dtype) else values]
     text = spelling.trimmed(values)

@@ -54,7 +54,7 @@ def _undictionaried(batch: Batch, request: Request) -> Batch:
 
 
 def is_nested(column: Column) -> bool:
-    return isinstance((column.values if column.dictionary is None else column.dictionary).dtype, pl.List | pl.Array)
+    return isinstance(column.entries.dtype, pl.List | pl.Array)
 
 
 def described(values: pl.Series) -> str:

@@ -12,7 +12,7 @@ import polars as pl
 
 from crosstally import labels
 from crosstally.derive.binning import comparable
-from crosstally.engines.filtering import entries, without_unused
+from crosstally.engines.filtering import without_unused
 from crosstally.engines.loop import reduced
 from crosstally.errors import CrosstallyError
 from crosstally.labels import spelling
@@ -103,7 +103,7 @@ def _known_codes(column: Column, binning: Binning, name: str) -> Array:
         try:
             values = _read(values, column.text_format, binning, name)
         except CrosstallyError:
-            values = _read(entries(without_unused(column)), column.text_format, binning, name)
+            values = _read(without_unused(column).entries, column.text_format, binning, name)
     codes = _binned(values, binning)
     if dictionary is None:
         return codes

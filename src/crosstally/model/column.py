@@ -62,6 +62,11 @@ class Column:
             codes = codes.set(codes == -1, None)
         return dictionary[codes.cast(pl.UInt32)].alias(codes.name)
 
+    @property
+    def entries(self) -> pl.Series:
+        """The dictionary, or else the values."""
+        return self.values if self.dictionary is None else self.dictionary
+
     def plain(self) -> pl.Series:
         return self.decode(self.values)
 

@@ -1,4 +1,4 @@
-"""What is said of rows that hold several values, in the same words whether they are local or in a database."""
+"""Refusals that several paths make in the same words: local and in a database, or for labels and for scores."""
 
 from __future__ import annotations
 
@@ -76,4 +76,15 @@ def not_score_matrix(name: str, holds: str) -> CrosstallyError:
     return CrosstallyError(
         f"With a threshold, {name!r} must be a matrix with a score for each label, but it holds {holds}. For the "
         f"scores of single items, {FLATTEN}."
+    )
+
+
+def one_side_weighted() -> CrosstallyError:
+    return CrosstallyError("One of this run and the baseline is weighted, and the other is not. Count both alike.")
+
+
+def count_of_other_slices(gate: str, key: str) -> CrosstallyError:
+    return CrosstallyError(
+        f"The gate {gate!r} would take all the baseline's rows from one slice's, as the baseline has no key {key!r}. "
+        "Count both with the same by (--by)."
     )

@@ -26,6 +26,7 @@ from crosstally.errors import CrosstallyError
 from crosstally.formulas.scores import SCORE_AVERAGES, SCORE_METRICS, ScoreMetric
 from crosstally.inference.scores import bounds
 from crosstally.labels.scores import ScoreTask, as_read
+from crosstally.model import refusals
 from crosstally.model.figures import Gate, ScoreLayout
 from crosstally.model.options import Output
 from crosstally.model.request import MODEL, by_roles
@@ -59,10 +60,7 @@ class ScoreEvaluation:
         scored, before = (scored, None) if earlier is None else _comparable(earlier, scored, metrics, gates)
         own = [name for name in scored.by if before and name not in (*before.by, MODEL)]
         for gate in (gate for gate in gates if own and gate.delta and SCORE_METRICS[gate.target.metric].counts_rows):
-            raise CrosstallyError(
-                f"The gate {gate.text!r} would take all the baseline's rows from one slice's, as the baseline has no "
-                f"key {own[0]!r}. Count both with the same by (--by)."
-            )
+            raise refusals.count_of_other_slices(gate.text, own[0])
         return cls(scored, layout, gates, before)
 
     def report(self) -> pl.DataFrame:
@@ -169,9 +167,7 @@ def _comparable(
         cells = keys.beside_json(cells, table[list(by)])
     else:
         if earlier.weighted != cells.weighted:
-            raise CrosstallyError(
-                "One of this run and the baseline is weighted, and the other is not. Count both alike."
-            )
+            raise refusals.one_side_weighted()
         if earlier.cells.has_several_models and MODEL not in scored.by:
             raise CrosstallyError("The baseline holds several models. Pick one: score_tally(baseline, where=...).")
         by = tuple(name for name in scored.by if name in earlier.by)

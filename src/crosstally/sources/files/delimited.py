@@ -143,8 +143,7 @@ def _refuse_second_header(batch: Batch, header: Header, file: OpenFile) -> None:
     for role, column in batch.items():
         name = header.fields[header.places[role]]
         forms = [name, f"\ufeff{name}", f'\ufeff"{name}"'] if header.places[role] == 0 else [name]
-        texts = column.values if column.dictionary is None else column.dictionary
-        matches = functools.reduce(pl.Series.__or__, (texts == form for form in forms))
+        matches = functools.reduce(pl.Series.__or__, (column.entries == form for form in forms))
         if not matches.any():
             return
         repeats = repeats & (matches if column.dictionary is None else matches[column.values])
