@@ -19,7 +19,7 @@ from crosstally.model import cells
 
 SHRUNK = {
     counting: {"FEW_ROWS": 0},
-    axes: {"_END_ROWS": 16, "_WIDE": 64},
+    axes: {"_END_ROWS": 16, "_WIDE": 64, "_TEXT_ROWS": 0},
     coded: {"_CHUNK": 101, "_CACHED_TABLE": 300, "_MAX_TABLE": 3000, "_ROWS_A_PAIR": 1},
     sparse: {"_FEWEST_ROWS": 64, "_CHUNK": 97},
 }
@@ -121,6 +121,24 @@ def test_polars_counts_where_there_are_many_cores(cores, weighted, general, monk
         np.average(y == p, weights=y if weighted else None),
     )
     assert bool(ran) == general
+
+
+@pytest.mark.parametrize(("prefix", "by", "general"), [("", None, True), ("", "y", False), ("long" * 4, None, False)])
+def test_text_is_coded_where_that_gains(prefix, by, general, monkeypatch):
+    y, p = (pl.Series([f"{prefix}a", f"{prefix}b"])[c] for c in np.random.default_rng(0).integers(2, size=(2, 600_000)))
+    ran = spied(monkeypatch, polars, "count")
+    assert ct.accuracy_score(ct.tally({"y": y, "p": p}, "y", "p", by=by).rollup(), False) == (y == p).sum()
+    assert bool(ran) == general
+
+
+def test_arrow_text_is_copied_as_a_table_and_counts_the_same(monkeypatch):
+    random, words = np.random.default_rng(0), pl.Series(["a", "", None, "a label of many bytes"])
+    rows = pl.DataFrame({name: words[random.integers(4, size=3000)] for name in ("y", "p", "g")})
+    copied, from_arrow = [], pl.from_arrow
+    monkeypatch.setattr(pl, "from_arrow", lambda data, **how: copied.append(type(data)) or from_arrow(data, **how))
+    for source in (rows.to_arrow(), rows.to_pandas().astype("string[pyarrow]")):
+        assert ct.tally(source, "y", "p", by="g") == ct.tally(rows, "y", "p", by="g")
+    assert copied.count(pa.Table) == 2
 
 
 def test_a_stray_prediction_far_from_two_classes(monkeypatch, tmp_path):

@@ -13,6 +13,7 @@ from crosstally.model.request import Request
 from crosstally.sources.base import LocalSource, field_path
 from crosstally.sources.columns import to_column
 from crosstally.sources.fields import field_of
+from crosstally.sources.foreign import is_instance
 
 # Parts of this size bound the memory that a count needs, and keep Polars' 32-bit counts from overflowing.
 _PART_ROWS = 1 << 25
@@ -27,6 +28,21 @@ def _holds_values(vector: Any) -> bool:
         return not to_column(getattr(vector, "iloc", vector)[:1000], "").plain().dtype.is_nested()
     except CrosstallyError:
         return False
+
+
+def _text_side_by_side(vectors: dict[str, Any]) -> dict[str, Any]:
+    """Arrow's text is copied into Polars' layout, and a table's columns in parallel: 1.3x on 10M rows from pandas."""
+    texts = {}
+    for role, values in vectors.items():
+        if is_instance(values, "pandas", "Series") and getattr(values.dtype, "storage", None) == "pyarrow":
+            values = values.array.__arrow_array__()
+        if is_instance(values, "pyarrow", "ChunkedArray") and str(values.type) in ("string", "large_string"):
+            texts[role] = values
+    if len(texts) < 2 or len(set(map(len, texts.values()))) > 1:
+        return vectors
+    import pyarrow as pa
+
+    return vectors | pl.DataFrame(pl.from_arrow(pa.table(texts), rechunk=False)).to_dict()
 
 
 class Arrays(LocalSource):
@@ -44,8 +60,8 @@ class Arrays(LocalSource):
         return column
 
     def part_sets(self, request: Request) -> PartSets:
-        vectors = request.columns.items()
-        batch = {role: to_column(self.lookup(vector), repr(request.names[role])) for role, vector in vectors}
+        vectors = _text_side_by_side({role: self.lookup(column) for role, column in request.columns.items()}).items()
+        batch = {role: to_column(vector, repr(request.names[role])) for role, vector in vectors}
         rows = len(batch["actual"].values)
         for role, column in batch.items():
             if len(column.values) != rows:

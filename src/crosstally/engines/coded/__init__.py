@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from crosstally.engines.coded.axes import Axis, NotCodesError, OutOfRangeError, is_codable
+from crosstally.engines.coded.axes import Axis, NotCodesError, OutOfRangeError, is_codable, is_short_text
 from crosstally.util.codes import Array
 from crosstally.util.parallel import for_each, sort_in_place, workers
 
@@ -38,6 +38,8 @@ def count(keys: Sequence[pl.Series], amounts: Mapping[str, pl.Series], squares: 
         return None
     if not amounts and len(keys) == 2 and all(isinstance(k.dtype, pl.Boolean) and not k.has_nulls() for k in keys):
         return _count_bits(*keys)
+    if len(keys) < 3 and all(map(is_short_text, keys)):  # which Polars groups as fast
+        return None
     if workers() > 1 and len(keys[0]) > _CHUNK and pl.thread_pool_size() > most_cores(len(keys), bool(amounts)):
         return None
     amounts = {**amounts, "weight_sq": amounts["weight"]} if squares and "weight" in amounts else amounts

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from crosstally.engines.coded.sparse import recoded
+from crosstally.engines.coded.sparse import INLINE_BYTES, recoded
 from crosstally.util.codes import Array
 
 # A range is guessed from this many rows at each end, which suits sorted rows too. That is 1.9x on 10M integers.
 _END_ROWS = 1 << 16
 # A wider range is worth searching for the few values that occur in it.
 _WIDE = 1 << 12
+# Fewer texts do not repay the search.
+_TEXT_ROWS = 1 << 19
 
 
 class OutOfRangeError(Exception):
@@ -29,6 +31,10 @@ def is_codable(dtype: pl.DataType) -> bool:
     if dtype.is_integer():
         return not isinstance(dtype, pl.Int128 | pl.UInt128)
     return isinstance(dtype, pl.Boolean | pl.String | pl.Enum | pl.Categorical | pl.Date | pl.Float32 | pl.Float64)
+
+
+def is_short_text(column: pl.Series) -> bool:
+    return column.dtype == pl.String and max(map(len, column.head(32).drop_nulls()), default=0) <= INLINE_BYTES
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class Axis:
     def of(cls, column: pl.Series, *, guess: bool) -> Axis:
         dtype = column.dtype
         if isinstance(dtype, pl.String):
-            if not (axis := cls._by_dictionary(column, column)):
+            if len(column) < _TEXT_ROWS or not (axis := cls._by_dictionary(column, column)):
                 raise NotCodesError
             return axis
         numbers = column if dtype.is_numeric() else column.to_physical()

@@ -17,7 +17,7 @@ _CHUNK = 1 << 16
 _FEWEST_ROWS = 1 << 14
 _MOST_SAMPLED = 1 << 13
 _MOST_CODES = 1 << 16
-_INLINE_BYTES = 12
+INLINE_BYTES = 12
 # Multiplying by 2**64 over the golden ratio spreads regular values evenly through the leading bits. So do its powers.
 _MULTIPLIERS = np.full(8, 0x9E3779B97F4A7C15, np.uint64).cumprod()
 
@@ -76,7 +76,7 @@ def _common(pieces: Sequence[Array], starts: Array, missing: Array | None) -> tu
     usable = np.ones(len(rows), np.bool_) if missing is None else ~missing[rows]
     present = usable.sum()
     if sample.shape[1] > 1 and len(pieces) > 1:  # an address holds only within its own piece
-        usable &= sample[:, 0].astype(np.uint32) <= _INLINE_BYTES
+        usable &= sample[:, 0].astype(np.uint32) <= INLINE_BYTES
     _, firsts, shares = np.unique(_mixed(sample[usable]), return_index=True, return_counts=True)
     if not 0 < len(firsts) <= len(rows) // 4 or (shares > 1) @ shares < present * 7 // 8:
         return None
