@@ -21,13 +21,12 @@ CASES = {
     "1,000 groups": "predictions(N, groups=1000)",
     "50,000 classes": "predictions(N, 50_000)",
     "weights": "predictions(N).with_columns(w=pl.lit(0.5) + pl.col('y'))",
-    "plain strings": "named(predictions(N))",
     "booleans": "predictions(N, 2).cast(pl.Boolean)",
 }
 SECONDS, RATE = 1.5, 1000
 SCRIPT = """
 import json, sys, time, timeit, polars as pl, crosstally as ct
-from benchmarks.data import by_hand, named, predictions
+from benchmarks.data import by_hand, predictions
 N = 10**7
 rows = {rows}
 by, weight = (name if name in rows.columns else None for name in "gw")
