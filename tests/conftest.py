@@ -64,9 +64,9 @@ def warehouse(request, opened):
 def run(tmp_path):
     """The installed command, in a scratch folder."""
 
-    def command(*arguments, status=0, **options):
+    def command(*arguments, status=0, under=(), **options):
         done = subprocess.run(
-            ["crosstally", *map(str, arguments)], cwd=tmp_path, capture_output=True, text=True, **options
+            [*under, "crosstally", *map(str, arguments)], cwd=tmp_path, capture_output=True, text=True, **options
         )
         assert "Traceback" not in done.stderr
         assert done.returncode == status, done.stderr

@@ -6,7 +6,6 @@ import json
 import os
 import pty
 import random
-import resource
 import shutil
 import signal
 import sqlite3
@@ -313,11 +312,9 @@ def test_labels_stay_text(run, tmp_path):
 @pytest.mark.parametrize("subcommand", [["report", "--format", "html"], ["tally"]])
 def test_a_full_disk_loses_nothing(run, tmp_path, subcommand):
     (tmp_path / "out").write_text("before")
-    done = run(
-        *subcommand, DIGITS, "y", "yhat", "-o", "out", status=2,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
-        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
-    )  # fmt: skip
+    # A shell sets the limit, because preexec_fn would have to fork this large process.
+    limited = ["sh", "-c", 'ulimit -f 1 && PYTHONDONTWRITEBYTECODE=1 exec "$@"', "sh"]
+    done = run(*subcommand, DIGITS, "y", "yhat", "-o", "out", status=2, under=limited)
     assert "Cannot write 'out'" in done.stderr
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out": "before"}
 
